@@ -1,0 +1,31 @@
+const forbid = (name, from, to) => ({ name, severity: 'error', from, to });
+const mayImportOnly = (folder, others) =>
+  forbid(
+    `${folder}-imports`,
+    { path: `^${folder}/` },
+    { path: '^(agent|common|deploy|envoy|picker|proto|test)/', pathNot: `^(${[folder, ...others].join('|')})/` },
+  );
+
+export default {
+  forbidden: [
+    mayImportOnly('deploy', ['envoy', 'common', 'proto']),
+    mayImportOnly('envoy', ['common', 'proto']),
+    mayImportOnly('picker', ['common', 'proto']),
+    mayImportOnly('agent', ['common', 'proto']),
+    mayImportOnly('common', ['proto']),
+    forbid(
+      'decisions-do-no-io',
+      { path: '^picker/scheduling/' },
+      { pathNot: '^(picker/scheduling/|common/(clock|random)\\.ts$)', dependencyTypesNot: ['type-only'] },
+    ),
+    forbid('no-cycles', {}, { circular: true }),
+    forbid('no-unresolved', {}, { couldNotResolve: true }),
+    forbid('no-dev-dependencies', {}, { dependencyTypes: ['npm-dev'] }),
+  ],
+  options: {
+    doNotFollow: { path: '^(node_modules|proto/gen)/' },
+    exclude: { path: '\\.test\\.ts$' },
+    tsPreCompilationDeps: true,
+    enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'require', 'node', 'default'] },
+  },
+};
