@@ -1,0 +1,75 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { integerFlag } from '../../common/cli.js';
+import { UserError } from '../../common/errors.js';
+import { parseFaults } from './faults.js';
+import type { Address } from './http/server.js';
+import { defaultEngineSettings as defaults } from './model/settings.js';
+import type { SimulatorSettings } from './simulator.js';
+
+const MAX_CONTEXT_TOKENS = 1_048_576;
+const MAX_BLOCKS = 4_000_000;
+/** Keeps the default memory from being what limits an engine that was given thousands of slots. */
+const MIN_DEFAULT_KV_TOKENS_PER_SLOT = 2048;
+
+type Flags = Address & Omit<SimulatorSettings, 'kvTokens'> & { readonly kvTokens?: number };
+
+export function addFlags(program: Command): Command {
+  const tokenCount = integerFlag(1, MAX_CONTEXT_TOKENS);
+  const kvDefault = `${defaults.kvTokens}, or ${MIN_DEFAULT_KV_TOKENS_PER_SLOT} a slot if that is more`;
+  return program
+    .option('--host <address>', 'address to listen on', nameFlag, '127.0.0.1')
+    .option('--port <n>', 'port to listen on; 0 takes a free one', integerFlag(0, 65_535), 8000)
+    .option('--model <name>', 'name of the model served', nameFlag, 'demo-small')
+    .option('--slots <n>', 'sequences that can run at once', integerFlag(1, 20_000), defaults.slots)
+    .option('--max-model-len <n>', 'context length in tokens', tokenCount, 131_072)
+    .option('--kv-tokens <n>', `KV memory in tokens (default: ${kvDefault})`, integerFlag(1, 1e9))
+    .option('--block-size <n>', 'tokens in a KV block', integerFlag(1, 4096), defaults.blockSize)
+    .option('--step-tokens <n>', 'token budget of one step', tokenCount, defaults.stepTokens)
+    .option(
+      '--prefill-tokens-per-sec <n>',
+      'prefill speed; 0 makes prefill free',
+      integerFlag(0, 1e12),
+      defaults.prefillTokensPerSec,
+    )
+    .option('--token-ms <ms>', 'step time at batch size 1; 0 is flat out', decimalFlag(600_000), defaults.tokenMs)
+    .option(
+      '--batch-slowdown <fraction>',
+      'growth in step time for each further sequence',
+      decimalFlag(10),
+      defaults.batchSlowdown,
+    )
+    .option('--default-max-tokens <n>', 'reply length for a request with no cap', tokenCount, 128)
+    .addOption(
+      new Option('--scheduling-policy <policy>', 'order of the queue')
+        .choices(['fcfs', 'priority'])
+        .default(defaults.schedulingPolicy),
+    )
+    .addOption(new Option('--api-key <key>', 'bearer key that /v1/* requires').env('VLLM_API_KEY'))
+    .option('--seed <n>', 'seed for the text of replies', integerFlag(0, 2 ** 32 - 1), 0)
+    .option('--faults <json>', 'faults to start with, such as {"status":503}', parseFaults);
+}
+
+/** The settings that a parsed command line asks for. */
+export function readFlags(program: Command): Address & SimulatorSettings {
+  const flags = program.opts<Flags>();
+  const { slots, blockSize } = flags;
+  const maxKvTokens = MAX_BLOCKS * blockSize;
+  const kvTokens =
+    flags.kvTokens ?? Math.min(maxKvTokens, Math.max(defaults.kvTokens, slots * MIN_DEFAULT_KV_TOKENS_PER_SLOT));
+  if (kvTokens < blockSize || kvTokens > maxKvTokens) {
+    throw new UserError(`With --block-size ${blockSize}, give --kv-tokens from ${blockSize} to ${maxKvTokens}.`);
+  }
+  return { ...flags, kvTokens };
+}
+
+function decimalFlag(max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d*\.?\d+$/.test(text) && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a number from 0 to ${max}.`);
+  };
+}
+
+function nameFlag(text: string): string {
+  if (text.length >= 1 && text.length <= 256) return text;
+  throw new InvalidArgumentError('Give 1 to 256 characters.');
+}

@@ -1,0 +1,59 @@
+import type { ServerResponse } from 'node:http';
+import { interruptionAfter } from '../faults.js';
+import type { Simulator } from '../simulator.js';
+import { hashBlocks } from '../text/block-hashes.js';
+import { composeReply } from '../text/reply.js';
+import { detokenize, joinTokens } from '../text/tokens.js';
+import { Job } from './job.js';
+import { type Choice, ReplyFormat } from './reply-format.js';
+import { streamWriter, wholeWriter } from './reply-writers.js';
+import type { Generation } from './requests.js';
+
+/** Serves a chat or a completion. Replies are composed up front, so that the engine can cache their blocks too. */
+export function generate(generation: Generation, response: ServerResponse, simulator: Simulator): void {
+  const { model, blockSize } = simulator.settings;
+  const format = new ReplyFormat(generation, model);
+  const writer = generation.stream
+    ? streamWriter(response, format, generation.streamUsage !== 'none')
+    : wholeWriter(response, format);
+  const choices: Choice[] = [];
+  const usage = { promptTokens: 0, completionTokens: 0, cachedTokens: 0 };
+  const job = new Job(simulator, response, () => writer.finish(choices, usage));
+
+  function interruptIfDue(): boolean {
+    const interruption = interruptionAfter(usage.completionTokens, simulator.faults);
+    if (!interruption) return false;
+    job.abort();
+    writer.interrupt(interruption);
+    return true;
+  }
+
+  function onToken(choice: Choice, generated: number): void {
+    if (interruptIfDue()) return;
+    usage.completionTokens++;
+    writer.token(choice, generated);
+    interruptIfDue();
+  }
+
+  for (const { tokens, outputTokens } of generation.prompts) {
+    const promptTokens = tokens.length;
+    usage.promptTokens += promptTokens;
+    for (let copy = 0; copy < generation.choicesPerPrompt; copy++) {
+      const reply = composeReply(outputTokens, simulator.random);
+      const choice = { index: choices.length, promptTokens, text: detokenize(reply) };
+      choices.push(choice);
+      const blockHashes = hashBlocks(joinTokens([tokens, reply]), blockSize, generation.salt);
+      job.add(
+        { blockHashes, promptTokens, outputTokens, priority: generation.priority },
+        {
+          onToken: (generated) => onToken(choice, generated),
+          onFinish(cachedTokens) {
+            // A prompt is billed once, so what its further choices reuse from the first is no saving.
+            if (copy === 0) usage.cachedTokens += cachedTokens;
+            simulator.finished[generation.finishReason]++;
+          },
+        },
+      );
+    }
+  }
+}
