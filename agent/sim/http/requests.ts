@@ -10,7 +10,7 @@ const MAX_DIMENSIONS = 4096;
 const DEFAULT_DIMENSIONS = 384;
 
 /** What any inference request asks of the engine. */
-export interface Inference {
+interface Inference {
   readonly priority: number;
   readonly salt: string | undefined;
 }

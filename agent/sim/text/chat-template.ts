@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { BYTES_PER_TOKEN, joinTokens, tokenize, type Tokens } from './tokens.js';
 
-export interface ChatMessage {
+interface ChatMessage {
   readonly role: string;
   readonly content?: unknown;
   readonly tool_calls?: unknown;
