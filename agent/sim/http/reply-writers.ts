@@ -19,11 +19,11 @@ export function streamWriter(response: ServerResponse, format: ReplyFormat, incl
   return {
     token(choice, generated) {
       const opening = generated === 1 && format.roleEvent(choice);
-      if (opening) response.write(opening);
-      response.write(format.tokenEvent(choice, generated));
+      if (opening) writeEvent(response, opening);
+      writeEvent(response, format.tokenEvent(choice, generated));
     },
     finish(_choices, usage) {
-      if (includeUsage) response.write(format.usageEvent(usage));
+      if (includeUsage) writeEvent(response, format.usageEvent(usage));
       response.end(DONE);
     },
     interrupt(how) {
@@ -33,11 +33,18 @@ export function streamWriter(response: ServerResponse, format: ReplyFormat, incl
       } else if (how === 'end') {
         response.end();
       } else {
-        response.write(`data: ${JSON.stringify(engineFailure.body)}\n\n`);
+        writeEvent(response, `data: ${JSON.stringify(engineFailure.body)}\n\n`);
         response.end(DONE);
       }
     },
   };
+}
+
+/** Frames the chunk here: `response.write` makes four buffered writes of each, which costs far more CPU per token. */
+function writeEvent(response: ServerResponse, event: string): void {
+  const { socket, chunkedEncoding } = response;
+  if (socket?.writable && chunkedEncoding) socket.write(`${Buffer.byteLength(event).toString(16)}\r\n${event}\r\n`);
+  else response.write(event);
 }
 
 export function wholeWriter(response: ServerResponse, format: ReplyFormat): ReplyWriter {
