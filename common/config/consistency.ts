@@ -1,0 +1,140 @@
+// The checks that look at more than one key.
+import { formatAddress, isLoopback } from '../address.js';
+import { suggest } from '../suggest.js';
+import type { Config } from './schema.js';
+
+export type Path = readonly PropertyKey[];
+
+export interface Finding {
+  readonly path: Path;
+  readonly message: string;
+}
+
+export function findErrors(config: Config): Finding[] {
+  return [...duplicates(config), ...unknownProfiles(config), ...modelErrors(config), ...listenerErrors(config)];
+}
+
+/** Dangling model names only warn: removing a model must not wait until every key and fallback has forgotten it. */
+export function* findWarnings(config: Config): Iterable<Finding> {
+  const names = config.models.flatMap((model) => [model.name, ...model.aliases]);
+  const known = new Set(names);
+  const references = [
+    ...config.models.flatMap((model, i) => entries(model.fallbacks, ['models', i, 'fallbacks'])),
+    ...config.keys.flatMap((key, i) => entries(key.models ?? [], ['keys', i, 'models'])),
+  ];
+  for (const { value, path } of references) {
+    if (!known.has(value)) yield { path, message: `unknown model \`${value}\` is ignored; ${suggest(value, names)}` };
+  }
+  if (config.auth === 'none' && !isLoopback(config.listen)) {
+    yield { path: ['auth'], message: 'anyone who can reach `listen` may use every model' };
+  }
+}
+
+interface Entry {
+  readonly value: string;
+  readonly path: Path;
+}
+
+function entries(values: readonly string[], path: Path): Entry[] {
+  return values.map((value, i) => ({ value, path: [...path, i] }));
+}
+
+function* repeats(listed: readonly Entry[], describe: (value: string) => string): Iterable<Finding> {
+  const seen = new Set<string>();
+  for (const { value, path } of listed) {
+    if (seen.has(value)) yield { path, message: describe(value) };
+    seen.add(value);
+  }
+}
+
+function* duplicates({ models, keys }: Config): Iterable<Finding> {
+  yield* repeats(
+    models.flatMap((model, i) => [
+      { value: model.name, path: ['models', i, 'name'] },
+      ...entries(model.aliases, ['models', i, 'aliases']),
+    ]),
+    (name) => `\`${name}\` already names a model or an alias; rename one of them`,
+  );
+  yield* repeats(
+    models.flatMap((model, i) =>
+      entries(
+        model.endpoints.map(({ id }) => id),
+        ['models', i, 'endpoints'],
+      ),
+    ),
+    (id) => `replica \`${id}\` is listed twice; remove the repeated \`url\` or change the repeated \`id\``,
+  );
+  yield* repeats(
+    keys.map((key, i) => ({ value: key.name, path: ['keys', i, 'name'] })),
+    (name) => `another key is already named \`${name}\`; rename one of them`,
+  );
+  yield* repeats(
+    keys.map((key, i) => ({ value: key.sha256, path: ['keys', i, 'sha256'] })),
+    () => 'another key has the same `sha256`; remove one of them',
+  );
+}
+
+function* unknownProfiles({ router, models, keys }: Config): Iterable<Finding> {
+  const known = Object.keys(router.profiles);
+  const references = [
+    { name: router.default_profile, path: ['router', 'default_profile'] },
+    ...models.map((model, i) => ({ name: model.routing_profile, path: ['models', i, 'routing_profile'] })),
+    ...keys.map((key, i) => ({ name: key.routing_profile, path: ['keys', i, 'routing_profile'] })),
+  ];
+  for (const { name, path } of references) {
+    if (name !== undefined && !known.includes(name)) {
+      yield { path, message: `unknown routing profile \`${name}\`; ${suggest(name, known)}` };
+    }
+  }
+}
+
+function* modelErrors({ models }: Config): Iterable<Finding> {
+  for (const [i, model] of models.entries()) {
+    if (model.endpoints.length === 0 && model.profiles.length === 0) {
+      yield { path: ['models', i], message: `nothing serves \`${model.name}\`; list its \`endpoints\`` };
+    }
+    for (const [j, endpoint] of model.endpoints.entries()) {
+      const path = ['models', i, 'endpoints', j];
+      if (endpoint.api_key !== undefined && endpoint.api_key_env !== undefined) {
+        yield { path, message: 'the endpoint has both `api_key` and `api_key_env`; keep one' };
+      }
+      if (model.endpoints.slice(0, j).some(({ url, id }) => url === endpoint.url && id !== endpoint.id)) {
+        yield { path, message: `\`${model.name}\` lists ${endpoint.url} twice; remove one` };
+      }
+    }
+  }
+}
+
+function* listenerErrors({ listen, envoy, picker }: Config): Iterable<Finding> {
+  if (!isLoopback(envoy.admin_listen)) {
+    yield { path: ['envoy', 'admin_listen'], message: "Envoy's admin port has no access control; keep it on loopback" };
+  }
+  if (!isLoopback(picker.listen) && !picker.tls && !picker.insecure_listen) {
+    yield {
+      path: ['picker', 'listen'],
+      message: 'off loopback this port needs mTLS; set `picker.tls`, or `picker.insecure_listen: true`',
+    };
+  }
+  if (!isLoopback(picker.metrics_listen) && !picker.insecure_metrics_listen) {
+    yield {
+      path: ['picker', 'metrics_listen'],
+      message: 'this port has no access control; to open it to the network, set `picker.insecure_metrics_listen: true`',
+    };
+  }
+  if (Boolean(picker.tls) !== Boolean(envoy.tls)) {
+    yield {
+      path: [picker.tls ? 'picker' : 'envoy', 'tls'],
+      message: 'mTLS between Envoy and the picker needs both `picker.tls` and `envoy.tls`',
+    };
+  }
+  yield* repeats(
+    [
+      { value: formatAddress(picker.listen), path: ['picker', 'listen'] },
+      { value: formatAddress(picker.metrics_listen), path: ['picker', 'metrics_listen'] },
+      { value: formatAddress(envoy.admin_listen), path: ['envoy', 'admin_listen'] },
+      { value: formatAddress(listen), path: ['listen'] },
+    ],
+    (address) =>
+      `two of \`listen\`, \`picker.listen\`, \`picker.metrics_listen\` and \`envoy.admin_listen\` are ${address}; change one`,
+  );
+}

@@ -1,0 +1,56 @@
+import { createHash } from 'node:crypto';
+import { engineKinds, metricNames } from './routing-schema.js';
+import * as is from './values.js';
+
+const endpoint = is.mapping({
+  url: is.engineUrl,
+  engine: is.oneOf(engineKinds).default('vllm'),
+  id: is.name.optional(),
+  served_model: is.text.optional(),
+  api_key: is.secret.optional(),
+  api_key_env: is.name.optional(),
+  pool: is.name.default('default'),
+  priority: is.integer(0, 1_000_000).default(100),
+  max_concurrency: is.integer(1, 100_000).optional(),
+  metrics: metricNames,
+});
+
+const placementProfile = is.mapping({
+  name: is.name,
+  gpu_class: is.name.optional(),
+  engine: is.oneOf(engineKinds).default('vllm'),
+  tp: is.integer(1, 1024).optional(),
+  pp: is.integer(1, 1024).optional(),
+  nodes: is.integer(1, 1024).optional(),
+  gpus_per_node: is.integer(1, 128).optional(),
+  priority: is.integer(0, 1_000_000).optional(),
+  weight: is.integer(1, 1_000_000).optional(),
+  args: is.list(is.text, 256).optional(),
+  startup_timeout: is.duration('1s', '1d').optional(),
+});
+
+/** Stays the same when endpoints are reordered, and tells clients nothing of the network behind the gateway. */
+function defaultReplicaId(model: string, url: string): string {
+  return `${model}-${createHash('sha256').update(url).digest('hex').slice(0, 8)}`;
+}
+
+export const model = is
+  .mapping({
+    name: is.name,
+    aliases: is.list(is.name, 100).default([]),
+    fallbacks: is.list(is.name, 10).default([]),
+    routing_profile: is.name.optional(),
+    endpoints: is.list(endpoint, 1024).default([]),
+    slo: is.section({ ttft_p99: is.duration('1ms', '1h').optional(), tpot_p99: is.duration('1ms', '1h').optional() }),
+    source: is.text.optional(),
+    scaling: is.section({ min: is.integer(0, 1024).optional(), max: is.integer(1, 1024).optional() }),
+    profiles: is.list(placementProfile, 64).default([]),
+  })
+  .transform((entry) => ({
+    ...entry,
+    endpoints: entry.endpoints.map((listed) => ({
+      ...listed,
+      id: listed.id ?? defaultReplicaId(entry.name, listed.url),
+      served_model: listed.served_model ?? entry.name,
+    })),
+  }));

@@ -1,0 +1,86 @@
+import type { z } from 'zod';
+import { model } from './model-schema.js';
+import { router } from './routing-schema.js';
+import * as is from './values.js';
+
+const mutualTls = is.mapping({ ca: is.text, cert: is.text, key: is.text });
+
+const gateway = is.section({
+  tls: is.mapping({ cert: is.text, key: is.text }).optional(),
+  cors: is.section({ allow_origins: is.list(is.origin, 100).default([]) }),
+  max_body_size: is.size('1KiB', '256MiB').prefault('32MiB'),
+  max_connections: is.integer(1, 1_000_000).default(50_000),
+  timeouts: is.section({
+    upload: is.duration('100ms', '1h').prefault('1m'),
+    connect: is.duration('10ms', '1m').prefault('2s'),
+    first_token: is.duration('100ms', '1d').prefault('2m'),
+    token_idle: is.duration('100ms', '1d').prefault('1m'),
+    total: is.duration('100ms', '1d').prefault('1h'),
+    drain: is.duration('0s', '1d').prefault('30s'),
+  }),
+});
+
+const envoy = is.section({
+  admin_listen: is.listenAddress.prefault('127.0.0.1:9901'),
+  pickers: is.list(is.address, 256).min(1, 'must list at least one picker').optional(),
+  tls: mutualTls.optional(),
+  max_heap: is.size('64MiB', '1024GiB').prefault('4GiB'),
+  workers: is.integer(1, 256).optional(),
+});
+
+const picker = is.section({
+  listen: is.listenAddress.prefault('127.0.0.1:9002'),
+  metrics_listen: is.listenAddress.prefault('127.0.0.1:9091'),
+  tls: mutualTls.optional(),
+  insecure_listen: is.boolean.default(false),
+  insecure_metrics_listen: is.boolean.default(false),
+});
+
+const key = is.mapping({
+  name: is.name,
+  sha256: is.sha256,
+  models: is.list(is.name, 1000).optional(),
+  routing_profile: is.name.optional(),
+});
+
+export const configSchema = is.mapping({
+  listen: is.listenAddress.prefault('127.0.0.1:8080'),
+  auth: is.oneOf(['keys', 'none']).default('keys'),
+  keys: is.list(key, 100_000).default([]),
+  log_level: is.oneOf(['debug', 'info', 'warn', 'error']).default('info'),
+  gateway,
+  envoy,
+  picker,
+  router,
+  models: is.list(model, 1000).min(1, 'must list at least one model'),
+  admin_listen: is.listenAddress.optional(),
+  agent_listen: is.listenAddress.optional(),
+  tls: mutualTls.optional(),
+  store: is.section({ path: is.text.optional() }),
+  fabrics: is.list(is.mapping({ name: is.name, gid_prefix: is.text.optional() }), 256).default([]),
+});
+
+export type Config = z.output<typeof configSchema>;
+export type ModelConfig = Config['models'][number];
+export type EndpointConfig = ModelConfig['endpoints'][number];
+export type KeyConfig = Config['keys'][number];
+export type MutualTls = z.output<typeof mutualTls>;
+
+/** Keys that are checked and accepted but change nothing in this version. `*` stands for any entry. */
+export const inactiveKeys: readonly string[] = [
+  'admin_listen',
+  'agent_listen',
+  'tls',
+  'store',
+  'fabrics',
+  'router.endpoint_cache_max_age',
+  'router.admission.queue_ttl',
+  'router.admission.queue_capacity_per_band',
+  'router.admission.bands',
+  'router.profiles.*.scorers.prefix',
+  'router.prefix',
+  'models.*.slo',
+  'models.*.source',
+  'models.*.scaling',
+  'models.*.profiles',
+];

@@ -1,0 +1,37 @@
+// What Envoy's config, the Lua meter and the picker must agree on.
+import type { Config } from './config/schema.js';
+
+/** The only paths that reach an engine, all by POST. */
+export const inferencePaths = {
+  '/v1/chat/completions': 'chat',
+  '/v1/completions': 'completions',
+  '/v1/embeddings': 'embeddings',
+} as const;
+
+export type Api = (typeof inferencePaths)[keyof typeof inferencePaths];
+
+/** The picker answers these itself, by GET. */
+export const healthPath = '/healthz';
+export const modelsPath = '/v1/models';
+
+export const engineCluster = 'engines';
+
+/** Dynamic metadata: the picker's ordered `ip:port` list, in the place that the endpoint-picker protocol names. */
+export const destination = { namespace: 'envoy.lb', key: 'x-gateway-destination-endpoint' } as const;
+
+/** Dynamic metadata: the picker's notes for the router, the meter and whoever settles the request. */
+export const pickerNamespace = 'llmgw';
+
+/** Dynamic metadata: what `meter.lua` has seen. */
+export const meterNamespace = 'llmgw.meter';
+
+/** The picker names one under `route` in its namespace, and with it the timeouts. */
+export type RouteName = 'streamed' | 'whole';
+
+/** Starts the response-code details of the picker's own replies, so that Envoy leaves their bodies alone. */
+export const pickerReplyDetails = 'llmgw.';
+
+/** Envoy's stream has one idle timer, which must allow for the first token as well as for the gaps. */
+export function silenceLimitMs({ gateway: { timeouts } }: Config): number {
+  return Math.max(timeouts.first_token.ms, timeouts.token_idle.ms);
+}

@@ -1,0 +1,12 @@
+import { destination, type Logger, pino, stdTimeFunctions } from 'pino';
+
+export type { Logger };
+
+/** JSON lines on stderr. Keys, prompts and replies are never passed to it. */
+export function createLogger(service: string): Logger {
+  return pino(
+    { base: { service }, timestamp: stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
+    // A reader that stalls must cost log lines, not requests or memory.
+    destination({ fd: 2, sync: false, maxLength: 16 * 2 ** 20 }),
+  );
+}

@@ -1,0 +1,32 @@
+import { readFile, rename, writeFile } from 'node:fs/promises';
+import { z } from 'zod';
+import { codeOf, messageOf, UserError } from './errors.js';
+
+/** A small JSON file that is private to its user, replaced atomically, and marked with its format's version. */
+export class StateFile<State extends object> {
+  constructor(
+    readonly path: string,
+    private readonly format: number,
+    private readonly schema: z.ZodType<State>,
+  ) {}
+
+  async read(): Promise<State | undefined> {
+    try {
+      const stored: unknown = JSON.parse(await readFile(this.path, 'utf8'));
+      const { format } = z.object({ format: z.int() }).parse(stored);
+      if (format > this.format) throw new Error(`a newer llmgw wrote it (format ${format}); upgrade`);
+      return this.schema.parse(stored);
+    } catch (cause) {
+      if (codeOf(cause) === 'ENOENT') return undefined;
+      const isDamaged = cause instanceof SyntaxError || cause instanceof z.ZodError;
+      const reason = isDamaged ? 'it is damaged; restore or remove it' : messageOf(cause);
+      throw new UserError(`${this.path}: cannot be read: ${reason}`, { cause });
+    }
+  }
+
+  async write(state: State): Promise<void> {
+    const draft = `${this.path}.${process.pid}.tmp`;
+    await writeFile(draft, `${JSON.stringify({ format: this.format, ...state })}\n`, { mode: 0o600, flush: true });
+    await rename(draft, this.path);
+  }
+}

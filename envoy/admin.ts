@@ -1,0 +1,49 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Address, formatAddress } from '../common/address.js';
+import { accessLogFlushMs, statPrefix } from './listener.js';
+
+/** Envoy's admin port. */
+export class EnvoyAdmin {
+  constructor(private readonly address: Address) {}
+
+  /** Whether Envoy listens, has a healthy picker, and has had its first list of engines. */
+  async isReady(): Promise<boolean> {
+    try {
+      await this.#call('GET', '/ready');
+      const stats = await this.#stats('^cluster.(pickers.membership_healthy|engines.update_success)$');
+      return stats.length === 2 && stats.every((value) => value > 0);
+    } catch {
+      return false;
+    }
+  }
+
+  /**
+   * Envoy exits at once on a signal, cutting streams and dropping its unsent log. This stops new connections, waits for
+   * the requests in progress and for the log, and returns how many requests were left when `giveUp` fired.
+   */
+  async drain(giveUp: AbortSignal): Promise<number> {
+    await this.#call('POST', '/healthcheck/fail');
+    await this.#call('POST', '/drain_listeners');
+    for (;;) {
+      const [active = 0] = await this.#stats(`^http.${statPrefix}.downstream_rq_active$`);
+      if (active === 0 || giveUp.aborted) {
+        await sleep(2 * accessLogFlushMs);
+        return active;
+      }
+      await sleep(50);
+    }
+  }
+
+  async #stats(pattern: string): Promise<number[]> {
+    const text = await this.#call('GET', `/stats?filter=${encodeURIComponent(pattern)}`);
+    return [...text.matchAll(/: (\d+)$/gm)].map(([, value]) => Number(value));
+  }
+
+  async #call(method: string, path: string): Promise<string> {
+    const url = `http://${formatAddress(this.address)}${path}`;
+    const response = await fetch(url, { method, signal: AbortSignal.timeout(5000) });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`Envoy answered ${response.status} to ${path}`);
+    return text;
+  }
+}

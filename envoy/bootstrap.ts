@@ -1,0 +1,65 @@
+import { stringify } from 'yaml';
+import type { Config } from '../common/config/schema.js';
+import { enginesCluster, pickersCluster } from './clusters.js';
+import { extension, type JsonObject, pickerCluster, socketAddress } from './config-parts.js';
+import { gatewayListener } from './listener.js';
+
+/** Envoy's whole config. It names no engine and no key: those come from the picker, and change without a restart. */
+export function renderBootstrap(config: Config): string {
+  const bootstrap: JsonObject = {
+    node: { id: 'llmgw-envoy', cluster: 'llmgw' },
+    admin: { address: socketAddress(config.envoy.admin_listen), ignore_global_conn_limit: true },
+    layered_runtime: {
+      layers: [
+        {
+          name: 'llmgw',
+          // Without this Envoy resets every ext_proc stream, and Node answers each thousand resets with GOAWAY.
+          static_layer: { 'envoy.reloadable_features.ext_proc_graceful_grpc_close': true },
+        },
+      ],
+    },
+    overload_manager: overloadManager(config),
+    dynamic_resources: { ads_config: endpointDiscovery },
+    static_resources: {
+      listeners: [gatewayListener(config)],
+      clusters: [enginesCluster(config), pickersCluster(config)],
+    },
+  };
+  const heading = '# Rendered by `llmgw envoy-config`. Change the llmgw config and render again; do not edit.\n';
+  return heading + stringify(bootstrap, { aliasDuplicateObjects: false, lineWidth: 0, version: '1.1' });
+}
+
+const endpointDiscovery: JsonObject = {
+  api_type: 'GRPC',
+  transport_api_version: 'V3',
+  grpc_services: [
+    {
+      envoy_grpc: {
+        cluster_name: pickerCluster,
+        // By default the wait grows to 30 s, during which a returning picker could not publish endpoints.
+        retry_policy: { retry_back_off: { base_interval: '0.1s', max_interval: '0.25s' } },
+      },
+    },
+  ],
+};
+
+/** Envoy keeps each request's body until the reply ends. Near its heap limit it refuses new requests instead of dying. */
+function overloadManager({ envoy, gateway }: Config): JsonObject {
+  const heap = 'envoy.resource_monitors.fixed_heap';
+  const whenHeapPasses = (share: number, action: string): JsonObject => ({
+    name: `envoy.overload_actions.${action}`,
+    triggers: [{ name: heap, threshold: { value: share } }],
+  });
+  return {
+    refresh_interval: '0.25s',
+    resource_monitors: [
+      extension(heap, 'resource_monitors.fixed_heap.v3.FixedHeapConfig', { max_heap_size_bytes: envoy.max_heap.bytes }),
+      extension(
+        'envoy.resource_monitors.global_downstream_max_connections',
+        'resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig',
+        { max_active_downstream_connections: gateway.max_connections },
+      ),
+    ],
+    actions: [whenHeapPasses(0.9, 'shrink_heap'), whenHeapPasses(0.95, 'stop_accepting_requests')],
+  };
+}

@@ -1,0 +1,105 @@
+import { isIP } from 'node:net';
+import { type Address, locally } from '../common/address.js';
+import type { Config, MutualTls } from '../common/config/schema.js';
+import { destination, engineCluster } from '../common/envoy-contract.js';
+import {
+  certificate,
+  extension,
+  type JsonObject,
+  pickerCluster,
+  seconds,
+  socketAddress,
+  typed,
+} from './config-parts.js';
+
+// Envoy's defaults stop at 1,024 requests and 3 retries. The bounds that count are on connections and on the heap.
+const unbounded = 1_000_000_000;
+const circuitBreakers: JsonObject = {
+  thresholds: [
+    { max_connections: unbounded, max_pending_requests: unbounded, max_requests: unbounded, max_retries: unbounded },
+  ],
+};
+
+export function enginesCluster({ gateway }: Config): JsonObject {
+  return {
+    name: engineCluster,
+    type: 'EDS',
+    eds_cluster_config: { eds_config: { ads: {}, resource_api_version: 'V3', initial_fetch_timeout: '3s' } },
+    connect_timeout: seconds(gateway.timeouts.connect.ms),
+    per_connection_buffer_limit_bytes: 64 * 1024,
+    circuit_breakers: circuitBreakers,
+    typed_extension_protocol_options: protocolOptions({
+      // Engines close an idle connection after 5 s. Closing it first keeps a request from meeting that close.
+      common_http_protocol_options: { idle_timeout: '4s' },
+      explicit_http_config: { http_protocol_options: {} },
+    }),
+    load_balancing_policy: policy('picked-hosts', 'override_host.v3.OverrideHost', {
+      override_host_sources: [{ metadata: { key: destination.namespace, path: [{ key: destination.key }] } }],
+      // A fallback is required, and an ordinary one would send the request to any engine of any model once the picker's
+      // list runs out. This one looks for a subset that no host is in.
+      fallback_policy: policy('no-host', 'subset.v3.Subset', {
+        fallback_policy: 'NO_FALLBACK',
+        subset_selectors: [{ keys: ['never-set'] }],
+        subset_lb_policy: policy('unused', 'round_robin.v3.RoundRobin'),
+      }),
+    }),
+  };
+}
+
+export function pickersCluster({ envoy, picker }: Config): JsonObject {
+  const pickers = envoy.pickers ?? [locally(picker.listen)];
+  return {
+    name: pickerCluster,
+    ...(pickers.every(({ host }) => isIP(host) !== 0)
+      ? { type: 'STATIC' }
+      : { type: 'STRICT_DNS', dns_lookup_family: 'V4_PREFERRED' }),
+    connect_timeout: '1s',
+    circuit_breakers: circuitBreakers,
+    // A busy picker can miss a check. When none looks healthy, trying them anyway beats refusing everyone.
+    common_lb_config: { healthy_panic_threshold: { value: 1 } },
+    health_checks: [
+      {
+        grpc_health_check: {},
+        timeout: '2s',
+        interval: '0.5s',
+        no_traffic_interval: '0.5s',
+        unhealthy_threshold: 2,
+        healthy_threshold: 1,
+      },
+    ],
+    typed_extension_protocol_options: protocolOptions({
+      // The only way to notice a frozen picker on a connection that is open, and to move the access log off it.
+      explicit_http_config: { http2_protocol_options: { connection_keepalive: { interval: '1s', timeout: '3s' } } },
+    }),
+    transport_socket: envoy.tls && pickerTls(envoy.tls, pickers),
+    load_assignment: {
+      cluster_name: pickerCluster,
+      endpoints: [{ lb_endpoints: pickers.map((address) => ({ endpoint: { address: socketAddress(address) } })) }],
+    },
+  };
+}
+
+function pickerTls(files: MutualTls, pickers: readonly Address[]): JsonObject {
+  return extension('tls', 'transport_sockets.tls.v3.UpstreamTlsContext', {
+    common_tls_context: {
+      alpn_protocols: ['h2'],
+      tls_certificates: [certificate(files)],
+      validation_context: {
+        trusted_ca: { filename: files.ca },
+        match_typed_subject_alt_names: pickers.map(({ host }) => ({
+          san_type: isIP(host) === 0 ? 'DNS' : 'IP_ADDRESS',
+          matcher: { exact: host },
+        })),
+      },
+    },
+  });
+}
+
+function protocolOptions(options: JsonObject): JsonObject {
+  const type = 'upstreams.http.v3.HttpProtocolOptions';
+  return { [`envoy.extensions.${type}`]: typed(type, options) };
+}
+
+function policy(name: string, type: string, fields?: JsonObject): JsonObject {
+  return { policies: [{ typed_extension_config: extension(name, `load_balancing_policies.${type}`, fields) }] };
+}

@@ -1,0 +1,34 @@
+// The small shapes that recur throughout Envoy's config.
+import type { Address } from '../common/address.js';
+
+export type Json = string | number | boolean | null | undefined | readonly Json[] | JsonObject;
+
+export interface JsonObject {
+  readonly [key: string]: Json;
+}
+
+export const pickerCluster = 'pickers';
+
+export function typed(type: string, fields: JsonObject = {}): JsonObject {
+  return { '@type': `type.googleapis.com/envoy.extensions.${type}`, ...fields };
+}
+
+export function extension(name: string, type: string, fields: JsonObject = {}): JsonObject {
+  return { name, typed_config: typed(type, fields) };
+}
+
+export function seconds(ms: number): string {
+  return `${ms / 1000}s`;
+}
+
+export function socketAddress({ host, port }: Address): JsonObject {
+  return { socket_address: { address: host, port_value: port, ipv4_compat: host === '::' || undefined } };
+}
+
+export function metadataMatcher(namespace: string, key: string, value: JsonObject): JsonObject {
+  return { filter: namespace, path: [{ key }], value };
+}
+
+export function certificate({ cert, key }: { readonly cert: string; readonly key: string }): JsonObject {
+  return { certificate_chain: { filename: cert }, private_key: { filename: key } };
+}

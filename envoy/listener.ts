@@ -1,0 +1,143 @@
+import { readFileSync } from 'node:fs';
+import type { Config } from '../common/config/schema.js';
+import { destination, pickerNamespace } from '../common/envoy-contract.js';
+import { packagePath } from '../common/package.js';
+import {
+  certificate,
+  extension,
+  type JsonObject,
+  metadataMatcher,
+  pickerCluster,
+  seconds,
+  socketAddress,
+} from './config-parts.js';
+import { localReplies } from './local-replies.js';
+import { routeTable } from './routes.js';
+
+export const statPrefix = 'gateway';
+export const accessLogFlushMs = 100;
+
+export function gatewayListener(config: Config): JsonObject {
+  const { tls } = config.gateway;
+  return {
+    name: 'gateway',
+    address: socketAddress(config.listen),
+    // With port reuse, a second gateway would start without complaint and take half the connections.
+    enable_reuse_port: false,
+    per_connection_buffer_limit_bytes: 32 * 1024,
+    filter_chains: [
+      {
+        filters: [
+          extension('http', 'filters.network.http_connection_manager.v3.HttpConnectionManager', httpManager(config)),
+        ],
+        transport_socket_connect_timeout: tls && '10s',
+        transport_socket:
+          tls &&
+          extension('tls', 'transport_sockets.tls.v3.DownstreamTlsContext', {
+            common_tls_context: { alpn_protocols: ['h2', 'http/1.1'], tls_certificates: [certificate(tls)] },
+          }),
+      },
+    ],
+  };
+}
+
+function httpManager(config: Config): JsonObject {
+  const { timeouts, cors } = config.gateway;
+  // This timer runs until the request leaves for an engine, so it covers the picker's two replies as well.
+  const beforeDispatchMs = timeouts.upload.ms + 2 * pickerReplyMs(config);
+  return {
+    stat_prefix: statPrefix,
+    server_name: 'llmgw',
+    // Marks every client as external, so Envoy replaces its request id and drops its retry and timeout headers.
+    use_remote_address: true,
+    always_set_request_id_in_response: true,
+    normalize_path: true,
+    merge_slashes: true,
+    max_request_headers_kb: 60,
+    request_headers_timeout: seconds(timeouts.upload.ms),
+    request_timeout: seconds(beforeDispatchMs),
+    // A reply that is not streamed is silent until its end. The routes hold the limits that bite.
+    stream_idle_timeout: seconds(beforeDispatchMs + timeouts.total.ms),
+    http2_protocol_options: {
+      max_concurrent_streams: 1024,
+      initial_stream_window_size: 256 * 1024,
+      initial_connection_window_size: 4 * 2 ** 20,
+    },
+    route_config: routeTable(config),
+    // Replies pass these from last to first. The meter must see a reply after the picker has let its headers go: if it
+    // edits a chunk while they are held, Envoy gives them that chunk's length and the stream ends there.
+    http_filters: [
+      ...(cors.allow_origins.length > 0 ? [extension('cors', 'filters.http.cors.v3.Cors')] : []),
+      extension('meter', 'filters.http.lua.v3.Lua', {
+        default_source_code: { inline_string: readFileSync(packagePath('envoy/meter.lua'), 'utf8') },
+      }),
+      pickerFilter(config),
+      guardFilter,
+      extension('router', 'filters.http.router.v3.Router', { suppress_envoy_headers: true }),
+    ],
+    local_reply_config: localReplies(config),
+    access_log: [accessLog],
+  };
+}
+
+/** Five seconds, and one more for every 4 MiB that a body may have. */
+function pickerReplyMs({ gateway }: Config): number {
+  return 5000 + 1000 * Math.ceil(gateway.max_body_size.bytes / (4 * 2 ** 20));
+}
+
+function pickerFilter(config: Config): JsonObject {
+  return extension('picker', 'filters.http.ext_proc.v3.ExternalProcessor', {
+    grpc_service: {
+      envoy_grpc: { cluster_name: pickerCluster },
+      retry_policy: {
+        num_retries: 2,
+        retry_on: 'connect-failure,reset,refused-stream,unavailable,5xx',
+        retry_back_off: { base_interval: '0.005s' },
+      },
+    },
+    // A picker's death must spare the streams that it has dispatched. The guard stops the requests that it has not.
+    failure_mode_allow: true,
+    message_timeout: seconds(pickerReplyMs(config)),
+    allow_mode_override: true,
+    mutation_rules: { allow_envoy: true },
+    processing_mode: {
+      request_header_mode: 'SEND',
+      request_body_mode: 'BUFFERED',
+      response_header_mode: 'SEND',
+      response_body_mode: 'NONE',
+      // Waiting for trailers keeps the picker's stream, and so its lease, open until the reply ends.
+      response_trailer_mode: 'SEND',
+    },
+    response_attributes: ['upstream.address', 'upstream.request_attempt_count', 'response.code_details'],
+    metadata_options: { receiving_namespaces: { untyped: [destination.namespace, pickerNamespace] } },
+  });
+}
+
+/** Refuses whatever no picker has approved. Only a picker can write metadata; a client cannot. */
+const guardFilter = extension('guard', 'filters.http.rbac.v3.RBAC', {
+  rules: {
+    action: 'ALLOW',
+    policies: {
+      picked: {
+        permissions: [{ any: true }],
+        principals: [
+          {
+            sourced_metadata: {
+              metadata_matcher: metadataMatcher(destination.namespace, destination.key, { present_match: true }),
+            },
+          },
+        ],
+      },
+    },
+  },
+});
+
+const accessLog = extension('settlement', 'access_loggers.grpc.v3.HttpGrpcAccessLogConfig', {
+  common_config: {
+    log_name: 'llmgw',
+    transport_api_version: 'V3',
+    grpc_service: { envoy_grpc: { cluster_name: pickerCluster } },
+    buffer_flush_interval: seconds(accessLogFlushMs),
+    buffer_size_bytes: 2 ** 20,
+  },
+});
