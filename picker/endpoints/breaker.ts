@@ -1,0 +1,41 @@
+export interface BreakerPolicy {
+  /** In a row. */
+  readonly failures: number;
+  readonly openMs: number;
+  readonly maxOpenMs: number;
+}
+
+/** Closed, it passes everything. Open, nothing. Half open, one trial every `openMs`, whose result closes or reopens it. */
+export class Breaker {
+  #failures = 0;
+  #open: { readonly forMs: number; readonly untilMs: number; nextTrialMs: number } | undefined;
+
+  state(nowMs: number): 'closed' | 'open' | 'half-open' {
+    if (!this.#open) return 'closed';
+    return nowMs < this.#open.untilMs ? 'open' : 'half-open';
+  }
+
+  allows(nowMs: number): boolean {
+    return !this.#open || nowMs >= this.#open.nextTrialMs;
+  }
+
+  dispatched(nowMs: number, policy: BreakerPolicy): void {
+    if (this.#open && this.allows(nowMs)) this.#open.nextTrialMs = nowMs + policy.openMs;
+  }
+
+  close(): void {
+    this.#failures = 0;
+    this.#open = undefined;
+  }
+
+  failed(nowMs: number, policy: BreakerPolicy): void {
+    if (++this.#failures >= policy.failures || this.#open) this.trip(nowMs, policy);
+  }
+
+  /** One fault fails many requests at once. Those that end while the breaker is open do not lengthen its wait. */
+  trip(nowMs: number, policy: BreakerPolicy): void {
+    if (this.state(nowMs) === 'open') return;
+    const forMs = Math.min(this.#open ? 2 * this.#open.forMs : policy.openMs, policy.maxOpenMs);
+    this.#open = { forMs, untilMs: nowMs + forMs, nextTrialMs: nowMs + forMs };
+  }
+}

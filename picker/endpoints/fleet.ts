@@ -1,0 +1,52 @@
+import type { Clock } from '../../common/clock.js';
+import { Replica } from './replica.js';
+import type { Endpoint, Snapshot } from './snapshot.js';
+
+/** The current snapshot, and a replica for each of its endpoints. */
+export class Fleet {
+  #byModel = new Map<string, Replica[]>();
+  #byId = new Map<string, Replica>();
+  /** Replicas that have left the snapshot with requests still running. One that returns keeps its leases. */
+  #retired: Replica[] = [];
+
+  constructor(
+    public snapshot: Snapshot,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Swaps in one step. `addresses` gives each URL's `ip:port`, and Envoy must already know them. */
+  adopt(snapshot: Snapshot, addresses: ReadonlyMap<string, string>): void {
+    const identity = ({ id, url }: Endpoint): string => `${id} ${url}`;
+    const unclaimed = new Map([...this.replicas, ...this.retired].map((one) => [identity(one.endpoint), one]));
+
+    this.snapshot = snapshot;
+    this.#byModel = new Map();
+    this.#byId = new Map();
+    for (const endpoint of snapshot.endpoints) {
+      const replica = unclaimed.get(identity(endpoint)) ?? new Replica(endpoint, snapshot.healthPolicy, this.clock);
+      unclaimed.delete(identity(endpoint));
+      replica.endpoint = endpoint;
+      replica.health.policy = snapshot.healthPolicy;
+      replica.address = addresses.get(endpoint.url);
+      this.#byId.set(endpoint.id, replica);
+      this.#byModel.set(endpoint.model, [...this.replicasOf(endpoint.model), replica]);
+    }
+    this.#retired = [...unclaimed.values()];
+  }
+
+  get replicas(): Replica[] {
+    return [...this.#byId.values()];
+  }
+
+  get retired(): Replica[] {
+    return this.#retired.filter((replica) => replica.leases.size > 0);
+  }
+
+  replicasOf(model: string): readonly Replica[] {
+    return this.#byModel.get(model) ?? [];
+  }
+
+  replica(id: string): Replica | undefined {
+    return this.#byId.get(id);
+  }
+}

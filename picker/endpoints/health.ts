@@ -1,0 +1,95 @@
+import type { Clock } from '../../common/clock.js';
+import type { Health } from '../scheduling/candidate.js';
+import { Breaker, type BreakerPolicy } from './breaker.js';
+import type { EngineLoad } from './engine-load.js';
+
+export interface HealthPolicy {
+  readonly cooldownMs: number;
+  /** How long an engine may run requests without any progress. */
+  readonly stallMs: number;
+  readonly breaker: BreakerPolicy;
+}
+
+export const conditions = ['ready', 'cooling', 'half_open', 'open', 'stalled', 'unreachable'] as const;
+export type Condition = (typeof conditions)[number];
+
+const probesUntilUnreachable = 3;
+
+/** One replica's health, from its requests' outcomes and from the scraper's probes. */
+export class ReplicaHealth {
+  readonly #breaker = new Breaker();
+  #coolUntilMs = -Infinity;
+  #refusedProbes = 0;
+  #stalled = false;
+  #lastProgress: { readonly value: number; readonly atMs: number } | undefined;
+
+  constructor(
+    public policy: HealthPolicy,
+    private readonly clock: Clock,
+  ) {}
+
+  get condition(): Condition {
+    const nowMs = this.clock.nowMs();
+    const breaker = this.#breaker.state(nowMs);
+    if (this.#refusedProbes >= probesUntilUnreachable) return 'unreachable';
+    if (this.#stalled) return 'stalled';
+    if (breaker === 'open') return 'open';
+    if (nowMs < this.#coolUntilMs || this.#refusedProbes > 0) return 'cooling';
+    return breaker === 'half-open' ? 'half_open' : 'ready';
+  }
+
+  get level(): Health {
+    switch (this.condition) {
+      case 'ready':
+        return 'healthy';
+      case 'half_open':
+        return this.#breaker.allows(this.clock.nowMs()) ? 'healthy' : 'suspect';
+      case 'cooling':
+      case 'open':
+        return 'suspect';
+      case 'stalled':
+      case 'unreachable':
+        return 'down';
+    }
+  }
+
+  dispatched(): void {
+    this.#breaker.dispatched(this.clock.nowMs(), this.policy.breaker);
+  }
+
+  succeeded(): void {
+    this.#breaker.close();
+  }
+
+  failed(): void {
+    this.#breaker.failed(this.clock.nowMs(), this.policy.breaker);
+  }
+
+  coolDown(): void {
+    this.#coolUntilMs = this.clock.nowMs() + this.policy.cooldownMs;
+  }
+
+  probeRefused(): void {
+    this.#refusedProbes++;
+  }
+
+  /** The probe could connect. `load` is undefined if it got no metrics, which says nothing of the engine's health. */
+  probeConnected(load: EngineLoad | undefined): void {
+    const nowMs = this.clock.nowMs();
+    if (this.#refusedProbes > 0) {
+      // The port is open again, so this is a new process, which is not to blame for the old one.
+      this.#refusedProbes = 0;
+      this.#coolUntilMs = -Infinity;
+      this.#breaker.close();
+      this.#lastProgress = undefined;
+    }
+
+    const progress = load?.running ? load.progress : undefined;
+    if (progress !== this.#lastProgress?.value) {
+      this.#lastProgress = progress === undefined ? undefined : { value: progress, atMs: nowMs };
+    }
+    this.#stalled = this.#lastProgress !== undefined && nowMs - this.#lastProgress.atMs >= this.policy.stallMs;
+    // A stall also ends when its clients give up. The breaker then has the engine prove itself on one request.
+    if (this.#stalled) this.#breaker.trip(nowMs, this.policy.breaker);
+  }
+}

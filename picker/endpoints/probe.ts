@@ -1,0 +1,44 @@
+import { get } from 'node:http';
+import { codeOf } from '../../common/errors.js';
+
+export type Probe =
+  | { readonly kind: 'metrics'; readonly text: string }
+  /** The engine is there, but its metrics are not. */
+  | { readonly kind: 'no-metrics'; readonly cause: string }
+  | { readonly kind: 'refused'; readonly cause: string };
+
+const maxBytes = 16 * 2 ** 20;
+const limitMs = 3000;
+
+/** Errors of this host, which say nothing of the engine. */
+const localErrors = new Set(['EMFILE', 'ENFILE', 'EADDRNOTAVAIL', 'ENOBUFS']);
+
+/** Fetches `/metrics` on a new connection each time, so that it also learns whether the engine takes connections. */
+export function probe(address: string, apiKey: string | undefined): Promise<Probe> {
+  return new Promise((resolve) => {
+    let connected = false;
+    const finish = (result: Probe): void => {
+      clearTimeout(timer);
+      request.destroy();
+      resolve(result);
+    };
+    const fail = (cause: string): void =>
+      finish({ kind: connected || localErrors.has(cause) ? 'no-metrics' : 'refused', cause });
+    const timer = setTimeout(fail, limitMs, `no answer within ${limitMs / 1000} s`);
+
+    const headers = apiKey === undefined ? {} : { authorization: `Bearer ${apiKey}` };
+    const request = get(`http://${address}/metrics`, { agent: false, headers }, (response) => {
+      if (response.statusCode !== 200) fail(`status ${response.statusCode ?? 0}`);
+      const chunks: Buffer[] = [];
+      let bytes = 0;
+      response.on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        if ((bytes += chunk.length) > maxBytes) fail('more than 16 MiB');
+      });
+      response.on('end', () => finish({ kind: 'metrics', text: Buffer.concat(chunks).toString('latin1') }));
+      response.on('error', () => fail('the reply was cut short'));
+    });
+    request.on('socket', (socket) => socket.on('connect', () => (connected = true)));
+    request.on('error', (error) => fail(codeOf(error) ?? error.message));
+  });
+}

@@ -1,0 +1,106 @@
+import type { EngineKind } from '../../common/config/routing-schema.js';
+import { engineKeyOf } from '../../common/config/host-checks.js';
+import type { Config, EndpointConfig, KeyConfig, ModelConfig } from '../../common/config/schema.js';
+import { silenceLimitMs } from '../../common/envoy-contract.js';
+import type { Caller } from '../access/caller.js';
+import { RoutingProfile } from '../scheduling/routing-profile.js';
+import type { HealthPolicy } from './health.js';
+import { type MetricNames, metricNamesOf } from './metric-names.js';
+
+/** Everything that the picker is told, as opposed to what it observes. It is replaced whole and never changed. */
+export interface Snapshot {
+  readonly builtAt: Date;
+  /** By name and by alias. */
+  readonly models: ReadonlyMap<string, Model>;
+  readonly endpoints: readonly Endpoint[];
+  /** By the SHA-256 of their key. */
+  readonly callers: ReadonlyMap<string, Caller> | 'anyone';
+  readonly profiles: ReadonlyMap<string, RoutingProfile>;
+  readonly healthPolicy: HealthPolicy;
+  readonly router: Config['router'];
+  readonly maxBodyBytes: number;
+}
+
+export interface Model {
+  readonly kind: 'model';
+  readonly name: string;
+  /** Catalog names, in order of preference. */
+  readonly fallbacks: readonly string[];
+  readonly routingProfile: RoutingProfile;
+}
+
+export interface Endpoint {
+  readonly id: string;
+  readonly model: string;
+  readonly url: string;
+  readonly engine: EngineKind;
+  readonly servedModel: string;
+  readonly apiKey: string | undefined;
+  readonly pool: string;
+  readonly priority: number;
+  readonly maxConcurrency: number | undefined;
+  readonly metricNames: MetricNames;
+}
+
+export function buildSnapshot(config: Config): Snapshot {
+  const { router } = config;
+  const thresholds = {
+    targetWaiting: router.admission.target_waiting_per_replica,
+    kvCeiling: router.admission.kv_ceiling,
+  };
+  const profiles = new Map(
+    Object.entries(router.profiles).map(([name, profile]) => [name, new RoutingProfile(name, profile, thresholds)]),
+  );
+  const catalogNames = new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, model.name])));
+  const inCatalog = (names: readonly string[]): string[] => names.flatMap((name) => catalogNames.get(name) ?? []);
+
+  const modelOf = ({ name, fallbacks, routing_profile = router.default_profile }: ModelConfig): Model => {
+    const routingProfile = profiles.get(routing_profile);
+    if (!routingProfile) throw new Error(`the config's check let the unknown profile ${routing_profile} through`);
+    return { kind: 'model', name, fallbacks: inCatalog(fallbacks), routingProfile };
+  };
+  const callerOf = (key: KeyConfig): Caller => ({
+    kind: 'caller',
+    keyName: key.name,
+    allowedModels: key.models && new Set(inCatalog(key.models)),
+    routingProfile: key.routing_profile,
+  });
+
+  return {
+    builtAt: new Date(),
+    models: new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, modelOf(model)]))),
+    endpoints: config.models.flatMap((model) => model.endpoints.map((listed) => endpointOf(listed, model, config))),
+    callers: config.auth === 'none' ? 'anyone' : new Map(config.keys.map((key) => [key.sha256, callerOf(key)])),
+    profiles,
+    healthPolicy: {
+      cooldownMs: router.cooldown_seconds.ms,
+      stallMs: silenceLimitMs(config),
+      breaker: {
+        failures: router.breaker.failures,
+        openMs: router.breaker.open_for.ms,
+        maxOpenMs: router.breaker.max_open_for.ms,
+      },
+    },
+    router,
+    maxBodyBytes: config.gateway.max_body_size.bytes,
+  };
+}
+
+function namesOf(model: ModelConfig): string[] {
+  return [model.name, ...model.aliases];
+}
+
+function endpointOf(listed: EndpointConfig, model: ModelConfig, { router }: Config): Endpoint {
+  return {
+    id: listed.id,
+    model: model.name,
+    url: listed.url,
+    engine: listed.engine,
+    servedModel: listed.served_model,
+    apiKey: engineKeyOf(listed),
+    pool: listed.pool,
+    priority: listed.priority,
+    maxConcurrency: listed.max_concurrency,
+    metricNames: metricNamesOf(listed.engine, { ...router.engine_metrics[listed.engine], ...listed.metrics }),
+  };
+}

@@ -1,0 +1,74 @@
+// What the picker makes of a request before any replica is involved. Each step returns a refusal or its result.
+import { unescape } from 'node:querystring';
+import { type Api, inferencePaths, modelsPath } from '../../common/envoy-contract.js';
+import { suggest } from '../../common/suggest.js';
+import { type Caller, mayUse } from '../access/caller.js';
+import type { Ticket } from '../dispatcher.js';
+import type { Fleet } from '../endpoints/fleet.js';
+import type { Model, Snapshot } from '../endpoints/snapshot.js';
+import { quoted, type Refusal, refuse } from '../openai/refusal.js';
+
+export type Target =
+  | { readonly kind: 'inference'; readonly api: Api }
+  | { readonly kind: 'model-list' }
+  | { readonly kind: 'model-entry'; readonly name: string };
+
+const apis = new Map<string, Api>(Object.entries(inferencePaths));
+
+export function pathOf(headers: ReadonlyMap<string, string>): string {
+  return (headers.get(':path') ?? '').split('?', 1)[0] ?? '';
+}
+
+/** Envoy has its own allowlist. This one holds behind an Envoy that was rendered by another version. */
+export function targetOf(headers: ReadonlyMap<string, string>): Target | Refusal {
+  const method = headers.get(':method');
+  const path = pathOf(headers);
+  const api = apis.get(path);
+  if (method === 'POST' && api) return { kind: 'inference', api };
+  if ((method === 'GET' || method === 'HEAD') && `${path}/`.startsWith(`${modelsPath}/`)) {
+    const name = unescape(path.slice(modelsPath.length + 1));
+    return name === '' ? { kind: 'model-list' } : { kind: 'model-entry', name };
+  }
+  return refuse(404, 'unknown_url', 'Unknown path or method.');
+}
+
+/** Refuses what the headers alone show to be hopeless, before Envoy buffers the body. */
+export function checkBodyHeaders(snapshot: Snapshot, headers: ReadonlyMap<string, string>): Refusal | undefined {
+  const encoding = headers.get('content-encoding') ?? 'identity';
+  if (encoding.toLowerCase() !== 'identity') {
+    return refuse(400, 'compressed_body', `Send the body uncompressed, without Content-Encoding ${quoted(encoding)}.`);
+  }
+  if (Number(headers.get('content-length')) > snapshot.maxBodyBytes) {
+    return refuse(413, 'body_too_large', `The request body is over the limit of ${snapshot.maxBodyBytes} bytes.`);
+  }
+  return undefined;
+}
+
+interface Asked {
+  readonly caller: Caller;
+  readonly model: Model;
+  readonly headers: ReadonlyMap<string, string>;
+}
+
+export function ticketFor(fleet: Fleet, { caller, model, headers }: Asked): Ticket | Refusal {
+  const { profiles } = fleet.snapshot;
+  const profile = headers.get('x-llmgw-profile') || undefined;
+  if (profile !== undefined && !profiles.has(profile)) {
+    const advice = suggest(profile.slice(0, 256), [...profiles.keys()]);
+    return refuse(400, 'unknown_profile', `Unknown routing profile ${quoted(profile)}; ${advice}`, 'x-llmgw-profile');
+  }
+
+  // The header is only ever compared with the ids of this model's replicas. It never becomes an address.
+  const pinnedReplica = headers.get('x-llmgw-replica') || undefined;
+  if (pinnedReplica !== undefined && fleet.replica(pinnedReplica)?.endpoint.model !== model.name) {
+    const message = `${quoted(model.name)} has no replica ${quoted(pinnedReplica)}.`;
+    return refuse(400, 'unknown_replica', message, 'x-llmgw-replica');
+  }
+
+  return {
+    kind: 'ticket',
+    models: [model.name, ...model.fallbacks.filter((name) => mayUse(caller, { name }))],
+    routingProfile: profile ?? caller.routingProfile,
+    pinnedReplica,
+  };
+}

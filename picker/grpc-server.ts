@@ -1,0 +1,48 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { logVerbosity, Server, setLogVerbosity, type UntypedHandleCall } from '@grpc/grpc-js';
+import { HealthImplementation } from 'grpc-health-check';
+import { cannotListen, formatAddress } from '../common/address.js';
+import type { Config } from '../common/config/schema.js';
+import { serverCredentials, serviceDefinition } from '../common/grpc.js';
+import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
+import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
+import { ExternalProcessor } from '../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
+
+interface Handlers {
+  readonly process: UntypedHandleCall;
+  readonly streamAccessLogs: UntypedHandleCall;
+  readonly streamAggregatedResources: UntypedHandleCall;
+}
+
+const healthNames = ['', ExternalProcessor.typeName];
+
+/** Time for requests in mid-decision to leave. Running streams need no picker, so there is no waiting for them. */
+const stopLimitMs = 500;
+
+/** Serves the three things that Envoy asks of a picker, and health, on one port. Returns the way to stop. */
+export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers): Promise<() => Promise<void>> {
+  // grpc-js would print what it also throws.
+  if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
+  const server = new Server({
+    'grpc.enable_channelz': 0,
+    // A whole body with its envelope, or a batch of the access log.
+    'grpc.max_receive_message_length': gateway.max_body_size.bytes + 8 * 2 ** 20,
+  });
+  const health = new HealthImplementation(Object.fromEntries(healthNames.map((name) => [name, 'SERVING'])));
+  health.addToServer(server);
+  for (const service of [ExternalProcessor, AccessLogService, AggregatedDiscoveryService]) {
+    server.addService(serviceDefinition(service), { ...handlers });
+  }
+
+  const bind = promisify(server.bindAsync.bind(server));
+  await bind(formatAddress(picker.listen), serverCredentials(picker.tls)).catch((cause: unknown) => {
+    throw cannotListen('picker.listen', picker.listen, cause);
+  });
+
+  return async () => {
+    for (const name of healthNames) health.setStatus(name, 'NOT_SERVING');
+    await Promise.race([promisify(server.tryShutdown.bind(server))(), sleep(stopLimitMs)]);
+    server.forceShutdown();
+  };
+}

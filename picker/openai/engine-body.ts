@@ -1,0 +1,45 @@
+import { steersEngine } from './engine-fields.js';
+import { hasByteOrderMark, scanObject, valueOf } from './json-scan.js';
+import type { InferenceRequest } from './request.js';
+import { type Edits, splice } from './splice.js';
+
+export interface BodyPolicy {
+  /** The name under which the engine knows the model. */
+  readonly servedModel: string;
+  readonly usage: 'as-asked' | 'final' | 'continuous';
+  /** Engine fields that the operator lets clients set. */
+  readonly forwardFields: readonly string[];
+}
+
+/** The body that the engine gets, or undefined if the client's can go as it is. */
+export function engineBody(body: Buffer, request: InferenceRequest, policy: BodyPolicy): Buffer | undefined {
+  const edits = new Map<string, Buffer | string | null>();
+  const isForbidden = (key: string): boolean => steersEngine(key) && !policy.forwardFields.includes(key);
+  const field = (key: string): Buffer | undefined => {
+    const member = request.members.find((candidate) => candidate.key === key);
+    return member && valueOf(body, member);
+  };
+
+  if (request.model !== policy.servedModel) edits.set('model', JSON.stringify(policy.servedModel));
+  for (const { key } of request.members) if (isForbidden(key)) edits.set(key, null);
+
+  const templateArguments = field('chat_template_kwargs');
+  if (templateArguments && isForbidden('chat_template')) {
+    edits.set('chat_template_kwargs', editObject(templateArguments, new Map([['chat_template', null]])));
+  }
+
+  // Engines refuse `stream_options` on a request that is not streamed.
+  if (request.streamed && policy.usage !== 'as-asked' && (!request.wantsUsage || policy.usage === 'continuous')) {
+    const options = new Map([['include_usage', 'true']]);
+    if (policy.usage === 'continuous') options.set('continuous_usage_stats', 'true');
+    edits.set('stream_options', editObject(field('stream_options'), options));
+  }
+
+  return edits.size > 0 || hasByteOrderMark(body) ? splice(body, request.members, edits) : undefined;
+}
+
+/** An absent or null object counts as an empty one. */
+function editObject(object: Buffer = Buffer.alloc(0), edits: Edits): Buffer {
+  const scan = scanObject(object);
+  return splice(object, scan.kind === 'object' ? scan.members : [], edits);
+}

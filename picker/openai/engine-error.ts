@@ -1,0 +1,57 @@
+// Each engine has its own error shapes and its own idea of whose fault a status is. Clients get one of each.
+import { z } from 'zod';
+import type { EngineKind } from '../../common/config/routing-schema.js';
+import { parseJson } from '../../common/json.js';
+import { errorTypeOf, type OpenAiError } from '../../common/openai-error.js';
+
+export interface EngineError {
+  readonly status: number;
+  readonly error: OpenAiError;
+}
+
+const maxMessageLength = 2000;
+
+const detailed = z.object({
+  message: z.string(),
+  param: z.string().nullable().catch(null),
+  code: z.string().nullable().catch(null),
+});
+const bare = (message: string): z.output<typeof detailed> => ({ message, param: null, code: null });
+
+const knownShapes = z.union([
+  z.object({ error: detailed }).transform(({ error }) => error), // vLLM, llama.cpp
+  detailed, // SGLang
+  z.object({ error: z.string() }).transform(({ error }) => bare(error)), // a refused key
+  z.object({ detail: z.string() }).transform(({ detail }) => bare(detail)), // FastAPI
+]);
+
+/** llama.cpp answers 500 to much that is wrong with a request. Left so, clients would retry and the breaker trip. */
+const llamaCppBadInput =
+  /json\.exception|^Failed to parse (messages|tools)|input is not supported|is too large to process|^"(prompt|input)"|^(Missing|Expected|Invalid) '|Jinja Exception/;
+
+const contextOverflow = /maximum context length|exceeds the available context size|longer than the model's context/;
+
+export function normaliseEngineError(engine: EngineKind, engineStatus: number, body: string): EngineError {
+  // The client's key was good, or it would not have got this far.
+  if (engineStatus === 401 || engineStatus === 403) {
+    return gatewayFault('engine_key_refused', "The engine refused the gateway's key for it.");
+  }
+  if (engineStatus < 400) return gatewayFault('engine_error', `The engine answered with status ${engineStatus}.`);
+
+  const { message, param, code } =
+    knownShapes.safeParse(parseJson(body)).data ?? bare(`The engine answered with status ${engineStatus}.`);
+  const status = engine === 'llamacpp' && engineStatus === 500 && llamaCppBadInput.test(message) ? 400 : engineStatus;
+  return {
+    status,
+    error: {
+      message: message.slice(0, maxMessageLength),
+      type: errorTypeOf(status),
+      param,
+      code: code ?? (contextOverflow.test(message) ? 'context_length_exceeded' : null),
+    },
+  };
+}
+
+function gatewayFault(code: string, message: string): EngineError {
+  return { status: 502, error: { message, type: errorTypeOf(502), param: null, code } };
+}

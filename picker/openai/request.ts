@@ -1,0 +1,83 @@
+// Reads what the gateway needs from a body. Only `model` is required: the engine knows its own schema better.
+// The result is plain data, so this can run on another thread.
+import { steersEngine } from './engine-fields.js';
+import { type Member, scanObject, valueOf } from './json-scan.js';
+import { findForeignMedia } from './media.js';
+import { quoted, type Refusal, refuse } from './refusal.js';
+
+export interface InferenceRequest {
+  readonly kind: 'request';
+  readonly members: readonly Member[];
+  readonly model: string;
+  readonly streamed: boolean;
+  /** Whether the client itself asked for usage in its stream. */
+  readonly wantsUsage: boolean;
+  readonly estimatedPromptTokens: number;
+}
+
+const fieldsWeActOn = new Set(['model', 'stream', 'stream_options', 'chat_template_kwargs', 'messages']);
+const promptFields = new Set(['messages', 'tools', 'prompt', 'suffix', 'input']);
+const maxModelBytes = 2048;
+const bytesPerToken = 4;
+const tokensPerMedium = 1024;
+
+export function readRequest(body: Buffer, mediaHosts?: readonly string[]): InferenceRequest | Refusal {
+  const scan = scanObject(body);
+  if (scan.kind === 'invalid') return refuse(400, 'invalid_json', `The body must be a JSON object: ${scan.reason}.`);
+
+  // Parsers disagree on which duplicate wins, so the engine might act on a value that the gateway never saw.
+  const fields = new Map<string, Buffer>();
+  for (const member of scan.members) {
+    if (!fieldsWeActOn.has(member.key) && !steersEngine(member.key)) continue;
+    if (fields.has(member.key)) return refuse(400, 'duplicate_field', `The body has ${quoted(member.key)} twice.`);
+    fields.set(member.key, valueOf(body, member));
+  }
+
+  const model = fields.get('model');
+  if (model === undefined) return refuse(400, 'missing_model', 'The body must name a `model`.', 'model');
+  if (!startsWith(model, '"') || model.length > maxModelBytes) return invalid('model', "a model's name, as a string");
+
+  // An engine would read "true" or 1 as a stream, and that stream would go unmetered.
+  const stream = fields.get('stream')?.toString('latin1', 0, 6) ?? 'null';
+  if (!['true', 'false', 'null'].includes(stream)) return invalid('stream', 'true or false');
+
+  const options = new Map<string, Map<string, Buffer>>();
+  for (const key of ['stream_options', 'chat_template_kwargs']) {
+    const value = fields.get(key);
+    if (value === undefined || startsWith(value, 'null')) continue;
+    const inner = scanObject(value);
+    if (inner.kind === 'invalid') return invalid(key, 'a JSON object');
+    options.set(key, new Map(inner.members.map((member) => [member.key, valueOf(value, member)])));
+  }
+
+  const messages = fields.get('messages');
+  const foreignMedia = mediaHosts && messages && findForeignMedia(messages, mediaHosts);
+  if (foreignMedia) return foreignMedia;
+
+  return {
+    kind: 'request',
+    members: scan.members,
+    model: JSON.parse(model.toString()) as string,
+    streamed: stream === 'true',
+    wantsUsage: startsWith(options.get('stream_options')?.get('include_usage'), 'true'),
+    estimatedPromptTokens: estimatePromptTokens(scan.members),
+  };
+}
+
+function startsWith(value: Buffer | undefined, text: string): boolean {
+  return value?.toString('latin1', 0, text.length) === text;
+}
+
+function invalid(field: string, expected: string): Refusal {
+  return refuse(400, 'invalid_field', `\`${field}\` must be ${expected}.`, field);
+}
+
+/** Numbers in a prompt are token ids, and count one each. */
+function estimatePromptTokens(members: readonly Member[]): number {
+  let tokens = 0;
+  for (const { key, contents } of members) {
+    if (!promptFields.has(key)) continue;
+    tokens += contents.textBytes / bytesPerToken + contents.numbers + contents.media * tokensPerMedium;
+  }
+  return Math.ceil(tokens);
+}

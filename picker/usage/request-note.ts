@@ -1,0 +1,29 @@
+import { z } from 'zod';
+
+const schema = z.object({
+  key: z.string().optional(),
+  /** From the catalog, never the client's own text, since it becomes a metric's label. */
+  model: z.string().optional(),
+  dispatch: z
+    .object({
+      api: z.string(),
+      estimatedPromptTokens: z.number(),
+      queueMs: z.number(),
+      replicas: z.array(z.object({ id: z.string(), pool: z.string(), address: z.string() })),
+    })
+    .optional(),
+});
+
+/**
+ * What the picker knew of a request. It travels in Envoy's metadata and returns in the access log, so any picker can
+ * settle the request, even one started since. Pickers of two versions meet in an upgrade: add only optional fields.
+ */
+export type RequestNote = z.output<typeof schema>;
+
+export function encodeNote(note: RequestNote): string {
+  return JSON.stringify(note);
+}
+
+export function decodeNote(text: unknown): RequestNote {
+  return typeof text === 'string' ? schema.parse(JSON.parse(text)) : {};
+}
