@@ -1,0 +1,59 @@
+// What `llmgw up` prints once requests can be served.
+import { formatAddress, locally } from '../../common/address.js';
+import type { Config } from '../../common/config/schema.js';
+import type { ProcessInfo } from './supervisor.js';
+
+export interface Running {
+  readonly config: Config;
+  readonly configFile: string;
+  readonly isSimulated: boolean;
+  readonly needsKey: boolean;
+  /** Only if it was made at this start. */
+  readonly apiKey: string | undefined;
+  readonly processes: readonly ProcessInfo[];
+}
+
+export function asJson({ config, apiKey, isSimulated, processes }: Running): string {
+  const fields = { gateway: gatewayUrl(config), admin: null, api_key: apiKey ?? null, admin_token: null };
+  return `${JSON.stringify({ ...fields, simulated: isSimulated, processes })}\n`;
+}
+
+export function forPeople(running: Running): string {
+  const { config, configFile, isSimulated, processes } = running;
+  const models = config.models.map(({ name, endpoints }) => `${name} ×${endpoints.length}`).join(', ');
+  return `
+llmgw is ready at ${gatewayUrl(config)}/v1
+
+  Models   ${models}${isSimulated ? ' (simulated engines: no GPU, made-up text)' : ''}
+  API key  ${describeKey(running)}
+  Metrics  ${processes.flatMap(({ metrics }) => metrics ?? []).join(', ')}
+  Config   ${configFile}
+
+${exampleRequest(running)}
+
+`;
+}
+
+function describeKey({ needsKey, apiKey }: Running): string {
+  if (!needsKey) return 'none needed';
+  if (apiKey) return `${apiKey} (shown only now)`;
+  return 'shown at the first start; export it as LLMGW_API_KEY, or start with --new-key';
+}
+
+function exampleRequest({ config, needsKey, apiKey }: Running): string {
+  const body = { model: config.models[0]?.name, stream: true, messages: [{ role: 'user', content: 'Hello' }] };
+  return [
+    `curl -N ${shellQuote(`${gatewayUrl(config)}/v1/chat/completions`)}`,
+    ...(needsKey ? [`-H "Authorization: Bearer ${apiKey ?? '$LLMGW_API_KEY'}"`] : []),
+    "-H 'Content-Type: application/json'",
+    `-d ${shellQuote(JSON.stringify(body))}`,
+  ].join(' \\\n  ');
+}
+
+function shellQuote(text: string): string {
+  return /^[\w:/.-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+function gatewayUrl({ listen, gateway }: Config): string {
+  return `${gateway.tls ? 'https' : 'http'}://${formatAddress(locally(listen))}`;
+}

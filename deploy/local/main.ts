@@ -1,0 +1,70 @@
+#!/usr/bin/env node
+import { Argument, InvalidArgumentError, Option } from 'commander';
+import { generateApiKey, hashApiKey } from '../../common/api-key.js';
+import { createProgram, integerFlag, runProgram } from '../../common/cli.js';
+import { missingEngineKeys, unusableTls } from '../../common/config/host-checks.js';
+import { loadConfig } from '../../common/config/load.js';
+import * as is from '../../common/config/values.js';
+import { renderBootstrap } from '../../envoy/bootstrap.js';
+import { up } from './up.js';
+
+const program = createProgram('llmgw', 'One OpenAI-compatible endpoint for your own GPU servers.');
+
+program
+  .command('up')
+  .description('Run the whole gateway on this host. With neither --engine nor --config, it fronts simulated engines.')
+  .addOption(
+    new Option('--engine <url>', 'front an engine that already runs (repeatable); its key: LLMGW_ENGINE_API_KEY')
+      .argParser((url, earlier: string[] = []) => [...new Set([...earlier, valueOf(is.engineUrl, url)])])
+      .conflicts('config'),
+  )
+  .option('--config <file>', 'use this config')
+  .option('--port <n>', "the gateway's port; 0 takes free ports for every listener", integerFlag(0, 65535))
+  .option('--data-dir <dir>', 'where all state lives', '.llmgw')
+  .option('--no-auth', 'accept requests without a key')
+  .option('--new-key', 'make and print another unlimited key')
+  .option('--no-restart', 'leave a dead part dead and keep running, for failure drills')
+  .option('--json', 'once requests can be served, print addresses, key and process ids as one line of JSON')
+  .action(up);
+
+configCommand('check', 'Validate a config, and that this host has the files and variables it names.', async (file) => {
+  const loaded = await loadConfig(file);
+  const { config } = loaded;
+  loaded.reject([...missingEngineKeys(config), ...unusableTls(config, ['gateway', 'envoy', 'picker'])]);
+  for (const warning of loaded.warnings) process.stderr.write(`${warning}\n`);
+  const endpoints = config.models.flatMap((model) => model.endpoints);
+  return `${file} is valid (models: ${config.models.length}, endpoints: ${endpoints.length}, keys: ${config.keys.length})\n`;
+});
+
+configCommand('envoy-config', "Print Envoy's bootstrap for a config.", async (file) =>
+  renderBootstrap((await loadConfig(file)).config),
+);
+
+program
+  .command('keygen')
+  .description("Make an API key, and print it with the entry to add under the config's `keys`.")
+  .addArgument(new Argument('<name>', 'what logs call the key').argParser((name) => valueOf(is.name, name)))
+  .action((name: string) => {
+    const key = generateApiKey();
+    process.stdout.write(`${key}\n\nkeys:\n  - { name: ${JSON.stringify(name)}, sha256: ${hashApiKey(key)} }\n`);
+  });
+
+/** A command that prints something about a config, which it takes as an argument or, like the services, as a flag. */
+function configCommand(name: string, description: string, report: (file: string) => Promise<string>): void {
+  program
+    .command(name)
+    .description(description)
+    .argument('[file]', 'the config', 'llmgw.yaml')
+    .option('--config <file>', 'the same, as a flag')
+    .action(async (file: string, options: { config?: string }) => {
+      process.stdout.write(await report(options.config ?? file));
+    });
+}
+
+function valueOf(kind: typeof is.name, text: string): string {
+  const parsed = kind.safeParse(text);
+  if (!parsed.success) throw new InvalidArgumentError(`It ${parsed.error.issues[0]?.message ?? 'is not valid'}.`);
+  return parsed.data;
+}
+
+await runProgram(program);

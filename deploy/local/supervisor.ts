@@ -1,0 +1,137 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { UserError } from '../../common/errors.js';
+import type { Logger } from '../../common/logging.js';
+
+export interface Part {
+  /** What `--json` says of it, besides its process id. */
+  readonly about: { readonly role: string } & Readonly<Record<string, string>>;
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly env?: NodeJS.ProcessEnv;
+  isReady(): Promise<boolean>;
+}
+
+export type ProcessInfo = Readonly<Record<string, string | number | undefined>>;
+
+interface Child {
+  readonly process: ChildProcess;
+  /** Says how it ended. */
+  readonly ended: Promise<string>;
+  isAlive: boolean;
+}
+
+const startLimitMs = 60_000;
+const stopLimitMs = 5000;
+const restartDelayMs = { first: 100, max: 10_000 };
+
+/** Starts the parts, restarts those that die, and stops them in reverse order. */
+export class Supervisor {
+  readonly #children = new Map<Part, Child>();
+  #isStopping = false;
+
+  /**
+   * If this process is killed outright, its parts would hold the ports for ever. This shell is sent the current process
+   * ids, and ends them when its input closes.
+   */
+  readonly #reaper = spawn('sh', ['-c', 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids'], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+
+  constructor(
+    private readonly options: { readonly restart: boolean; readonly stopped: Promise<unknown> },
+    private readonly log: Logger,
+  ) {
+    this.#reaper.stdin.on('error', () => log.warn('parts will outlive this process if it is killed'));
+    void options.stopped.then(() => (this.#isStopping = true));
+  }
+
+  get processes(): ProcessInfo[] {
+    return [...this.#children].reverse().map(([{ about }, { process }]) => ({ ...about, pid: process.pid }));
+  }
+
+  async start(part: Part): Promise<void> {
+    const { role } = part.about;
+    const child = this.#spawn(part);
+    const deadlineMs = performance.now() + startLimitMs;
+    while (!(await part.isReady())) {
+      if (this.#isStopping) throw new UserError('stopped before the gateway was ready');
+      if (!child.isAlive) throw new UserError(`${role} ${await child.ended} while starting; its log is above`);
+      if (performance.now() > deadlineMs)
+        throw new UserError(`${role} was not ready within a minute; its log is above`);
+      await sleep(25);
+    }
+    void this.#keepAlive(part, child);
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopping = true;
+    for (const { process, ended } of [...this.#children.values()].reverse()) {
+      const timer = setTimeout(() => process.kill('SIGKILL'), stopLimitMs);
+      process.kill('SIGTERM');
+      await ended;
+      clearTimeout(timer);
+    }
+    this.#reaper.stdin.end();
+  }
+
+  async #keepAlive(part: Part, first: Child): Promise<void> {
+    const { role } = part.about;
+    let delayMs = restartDelayMs.first;
+    for (let child = first; ;) {
+      const startedMs = performance.now();
+      const how = await child.ended;
+      if (this.#stopping()) return;
+      this.log.error({ role, pid: child.process.pid }, `${role} ${how}`);
+      if (!this.options.restart) return;
+
+      if (performance.now() - startedMs > restartDelayMs.max) delayMs = restartDelayMs.first;
+      await sleep(delayMs, undefined, { ref: false });
+      if (this.#stopping()) return;
+      delayMs = Math.min(2 * delayMs, restartDelayMs.max);
+      child = this.#spawn(part);
+      this.log.info({ role, pid: child.process.pid }, `${role} restarted`);
+    }
+  }
+
+  #stopping(): boolean {
+    return this.#isStopping;
+  }
+
+  #spawn(part: Part): Child {
+    // Its own process group keeps a terminal's Ctrl-C from the part. Envoy would exit at once, before it is drained.
+    const process = spawn(part.command, part.args, {
+      detached: true,
+      stdio: ['ignore', 'ignore', 'inherit'],
+      env: part.env,
+    });
+    const ended = new Promise<string>((resolve) => {
+      process.on('error', (error) => resolve(`could not run (${error.message})`));
+      process.on('exit', (code, signal) => resolve(signal ? `was ended by ${signal}` : `exited with ${code ?? 0}`));
+    });
+    const child: Child = { process, ended, isAlive: true };
+    void ended.then(() => {
+      child.isAlive = false;
+      this.#tellReaper();
+    });
+    this.#children.set(part, child);
+    this.#tellReaper();
+    return child;
+  }
+
+  #tellReaper(): void {
+    const pids = [...this.#children.values()].flatMap(({ process, isAlive }) => (isAlive && process.pid) || []);
+    this.#reaper.stdin.write(`${pids.join(' ')}\n`);
+  }
+}
+
+export async function answers(url: string): Promise<boolean> {
+  try {
+    const response = await fetch(url, { signal: AbortSignal.timeout(2000) });
+    await response.arrayBuffer();
+    return response.ok;
+  } catch {
+    return false;
+  }
+}
