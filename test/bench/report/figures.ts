@@ -1,0 +1,33 @@
+// What the tables derive from a series. Each function gives one value for each round.
+import type { Figures } from '../measure.js';
+import type { Series } from '../rounds.js';
+import { sum } from '../statistics.js';
+
+export function each({ rounds }: Series, figure: (figures: Figures) => number): number[] {
+  return rounds.map(figure);
+}
+
+/** Without a role, over all of the contender's processes. */
+export function cpuMsPerRequest(series: Series, role?: string): number[] {
+  return each(series, ({ cpuMs, requests }) => (role ? (cpuMs[role] ?? NaN) : sum(Object.values(cpuMs))) / requests);
+}
+
+// Comparisons are made within a round, where both sides had the same schedule at nearly the same time.
+
+export function minus(values: readonly number[], others: readonly number[]): number[] {
+  return values.map((value, round) => value - (others[round] ?? NaN));
+}
+
+/** Noise can make a small added latency negative, and a ratio to that means nothing. */
+export function over(values: readonly number[], others: readonly number[]): number[] {
+  return values.map((value, round) => {
+    const other = others[round] ?? NaN;
+    return value >= 0 && other > 0 ? value / other : NaN;
+  });
+}
+
+export function seriesWhere(all: readonly Series[], matches: (series: Series) => boolean): Series {
+  const found = all.find(matches);
+  if (!found) throw new Error('the scenario lacks a series that its table compares with');
+  return found;
+}
