@@ -55,8 +55,12 @@ export function pickersCluster({ envoy, picker }: Config): JsonObject {
       : { type: 'STRICT_DNS', dns_lookup_family: 'V4_PREFERRED' }),
     connect_timeout: '1s',
     circuit_breakers: circuitBreakers,
-    // A busy picker can miss a check. When none looks healthy, trying them anyway beats refusing everyone.
-    common_lb_config: { healthy_panic_threshold: { value: 1 } },
+    common_lb_config: {
+      // A busy picker can miss a check. When none looks healthy, trying them anyway beats refusing everyone.
+      healthy_panic_threshold: { value: 1 },
+      // By default Envoy's workers hear of a change in health up to a second late.
+      update_merge_window: '0s',
+    },
     health_checks: [
       {
         grpc_health_check: {},

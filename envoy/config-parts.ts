@@ -1,7 +1,7 @@
 // The small shapes that recur throughout Envoy's config.
 import type { Address } from '../common/address.js';
 
-export type Json = string | number | boolean | null | undefined | readonly Json[] | JsonObject;
+type Json = string | number | boolean | null | undefined | readonly Json[] | JsonObject;
 
 export interface JsonObject {
   readonly [key: string]: Json;

@@ -71,7 +71,8 @@ function httpManager(config: Config): JsonObject {
       extension('meter', 'filters.http.lua.v3.Lua', {
         default_source_code: { inline_string: readFileSync(packagePath('envoy/meter.lua'), 'utf8') },
       }),
-      pickerFilter(config),
+      // Routes turn it on. It would hold back the reply to a request that is not valid HTTP, and that reply be lost.
+      { ...pickerFilter(config), disabled: true },
       guardFilter,
       extension('router', 'filters.http.router.v3.Router', { suppress_envoy_headers: true }),
     ],
@@ -93,6 +94,9 @@ function pickerFilter(config: Config): JsonObject {
         num_retries: 2,
         retry_on: 'connect-failure,reset,refused-stream,unavailable,5xx',
         retry_back_off: { base_interval: '0.005s' },
+        // Until its health check fails, a dead picker still gets its turns, and a retry must not land on it again.
+        retry_host_predicate: [extension('other-picker', 'retry.host.previous_hosts.v3.PreviousHostsPredicate')],
+        host_selection_retry_max_attempts: 5,
       },
     },
     // A picker's death must spare the streams that it has dispatched. The guard stops the requests that it has not.

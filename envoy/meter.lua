@@ -7,7 +7,7 @@
 --   first_token_us   when the first event passed, in microseconds since 1970
 --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
 --   usage            the engine's latest usage object, as JSON text
---   broken           the stream held an error event or stopped short
+--   broken_after     the number of events, if the stream held an error event or stopped short
 --   done             [DONE] has passed
 --
 -- No code runs when a client disconnects, so everything is written as it passes.
@@ -121,7 +121,7 @@ function Stream:read_line(line)
   local members = is_notable(line) and members_of(line) or {}
   if members.error and not find(members.error.value, "^%s*null") then
     self.ended = true
-    record(self.handle, "broken", true)
+    record(self.handle, "broken_after", self.events)
     return line
   end
 
@@ -186,7 +186,7 @@ end
 function Stream:finish()
   local rest = self.partial ~= "" and self:read_line(self.partial) or ""
   if self.ended then return self.withhold_usage and rest or "" end
-  record(self.handle, "broken", true)
+  record(self.handle, "broken_after", self.events)
   local client_is_mid_line = self.overlong or (self.partial ~= "" and not self.withhold_usage)
   return (client_is_mid_line and "\n\n" or "\n") .. TRUNCATED
 end

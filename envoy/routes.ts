@@ -72,16 +72,19 @@ function allowed(method: 'GET' | 'POST', path: JsonObject): JsonObject {
       ],
     },
     route: { cluster: engineCluster },
+    typed_per_filter_config: { picker: enabled },
   };
 }
 
-const disabled = { '@type': 'type.googleapis.com/envoy.config.route.v3.FilterConfig', disabled: true };
+const filterConfig = { '@type': 'type.googleapis.com/envoy.config.route.v3.FilterConfig' };
+const enabled = { ...filterConfig, config: {} };
+const disabled = { ...filterConfig, disabled: true };
 
 const notFound: JsonObject = {
   name: 'not-found',
   match: { prefix: '/' },
   direct_response: { status: 404 },
-  typed_per_filter_config: { picker: disabled, guard: disabled },
+  typed_per_filter_config: { guard: disabled },
 };
 
 function corsPolicy(origins: readonly string[]): JsonObject {

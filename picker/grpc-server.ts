@@ -20,7 +20,10 @@ const healthNames = ['', ExternalProcessor.typeName];
 /** Time for requests in mid-decision to leave. Running streams need no picker, so there is no waiting for them. */
 const stopLimitMs = 500;
 
-/** Serves the three things that Envoy asks of a picker, and health, on one port. Returns the way to stop. */
+/**
+ * Serves the three things that Envoy asks of a picker, and health, on one port.
+ * Returns the way to stop, after which the process must exit: without channelz, grpc-js cannot close busy connections.
+ */
 export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers): Promise<() => Promise<void>> {
   // grpc-js would print what it also throws.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
@@ -43,6 +46,5 @@ export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers
   return async () => {
     for (const name of healthNames) health.setStatus(name, 'NOT_SERVING');
     await Promise.race([promisify(server.tryShutdown.bind(server))(), sleep(stopLimitMs)]);
-    server.forceShutdown();
   };
 }

@@ -59,6 +59,7 @@ async function run(options: ConfigOptions): Promise<void> {
   log.info({ signal: await stopped }, 'picker stopping');
   await stopServing();
   await metricsServer.close();
+  process.exit(0);
 }
 
 /** Other addresses belong in the config, where they are checked against its TLS settings. */

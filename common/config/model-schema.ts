@@ -37,14 +37,14 @@ function defaultReplicaId(model: string, url: string): string {
 export const model = is
   .mapping({
     name: is.name,
-    aliases: is.list(is.name, 100).default([]),
-    fallbacks: is.list(is.name, 10).default([]),
+    aliases: is.entries(is.name, 100),
+    fallbacks: is.entries(is.name, 10),
     routing_profile: is.name.optional(),
-    endpoints: is.list(endpoint, 1024).default([]),
+    endpoints: is.entries(endpoint, 1024),
     slo: is.section({ ttft_p99: is.duration('1ms', '1h').optional(), tpot_p99: is.duration('1ms', '1h').optional() }),
     source: is.text.optional(),
     scaling: is.section({ min: is.integer(0, 1024).optional(), max: is.integer(1, 1024).optional() }),
-    profiles: is.list(placementProfile, 64).default([]),
+    profiles: is.entries(placementProfile, 64),
   })
   .transform((entry) => ({
     ...entry,

@@ -82,7 +82,7 @@ export const router = is.section({
   }),
   inject_usage: is.boolean.default(true),
   continuous_usage: is.boolean.default(false),
-  forward_fields: is.list(is.name, 100).default([]),
+  forward_fields: is.entries(is.name, 100),
   media_hosts: is.list(is.name, 100).optional(),
   endpoint_cache_max_age: is.duration('0s', '365d').optional(),
   admission,

@@ -7,7 +7,7 @@ const mutualTls = is.mapping({ ca: is.text, cert: is.text, key: is.text });
 
 const gateway = is.section({
   tls: is.mapping({ cert: is.text, key: is.text }).optional(),
-  cors: is.section({ allow_origins: is.list(is.origin, 100).default([]) }),
+  cors: is.section({ allow_origins: is.entries(is.origin, 100) }),
   max_body_size: is.size('1KiB', '256MiB').prefault('32MiB'),
   max_connections: is.integer(1, 1_000_000).default(50_000),
   timeouts: is.section({
@@ -43,22 +43,28 @@ const key = is.mapping({
   routing_profile: is.name.optional(),
 });
 
-export const configSchema = is.mapping({
-  listen: is.listenAddress.prefault('127.0.0.1:8080'),
-  auth: is.oneOf(['keys', 'none']).default('keys'),
-  keys: is.list(key, 100_000).default([]),
-  log_level: is.oneOf(['debug', 'info', 'warn', 'error']).default('info'),
-  gateway,
-  envoy,
-  picker,
-  router,
-  models: is.list(model, 1000).min(1, 'must list at least one model'),
-  admin_listen: is.listenAddress.optional(),
-  agent_listen: is.listenAddress.optional(),
-  tls: mutualTls.optional(),
-  store: is.section({ path: is.text.optional() }),
-  fabrics: is.list(is.mapping({ name: is.name, gid_prefix: is.text.optional() }), 256).default([]),
-});
+const underRouter = 'it belongs under `router`';
+const misplaced = { admission: underRouter, default_profile: underRouter, profiles: underRouter, prefix: underRouter };
+
+export const configSchema = is.mapping(
+  {
+    listen: is.listenAddress.prefault('127.0.0.1:8080'),
+    auth: is.oneOf(['keys', 'none']).default('keys'),
+    keys: is.entries(key, 100_000),
+    log_level: is.oneOf(['debug', 'info', 'warn', 'error']).default('info'),
+    gateway,
+    envoy,
+    picker,
+    router,
+    models: is.list(model, 1000).min(1, 'must list at least one model'),
+    admin_listen: is.listenAddress.optional(),
+    agent_listen: is.listenAddress.optional(),
+    tls: mutualTls.optional(),
+    store: is.section({ path: is.text.optional() }),
+    fabrics: is.entries(is.mapping({ name: is.name, gid_prefix: is.text.optional() }), 256),
+  },
+  misplaced,
+);
 
 export type Config = z.output<typeof configSchema>;
 export type ModelConfig = Config['models'][number];

@@ -112,11 +112,15 @@ export const engineUrl = scalar('`http://HOST:PORT`, with no user name and no pa
 });
 
 /** A mapping with known keys. Its message for unknown keys has one line for each, in their order. */
-export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+export function mapping<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  advice: Readonly<Record<string, string>> = {},
+): z.ZodObject<Shape, z.core.$strict> {
+  const advised = new Map(Object.entries(advice));
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? issue.keys.map((key) => suggest(key, Object.keys(shape))).join('\n')
+        ? issue.keys.map((key) => advised.get(key) ?? suggest(key, Object.keys(shape))).join('\n')
         : 'must be a mapping of `key: value` lines',
   });
 }
@@ -128,6 +132,13 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.
 
 export function list<Item extends z.ZodType>(item: Item, max: number): z.ZodArray<Item> {
   return z.array(item, { error: 'must be a list, such as `[a, b]`' }).max(max, `must have at most ${max} entries`);
+}
+
+/** A list that is empty if it is left out, or if all its entries are commented out. */
+export function entries<Item extends z.ZodType>(item: Item, max: number): z.ZodType<z.output<Item>[]> {
+  return list(item, max)
+    .nullish()
+    .transform((items) => items ?? []);
 }
 
 /** A mapping whose keys the user names. */

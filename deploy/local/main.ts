@@ -15,7 +15,7 @@ program
   .description('Run the whole gateway on this host. With neither --engine nor --config, it fronts simulated engines.')
   .addOption(
     new Option('--engine <url>', 'front an engine that already runs (repeatable); its key: LLMGW_ENGINE_API_KEY')
-      .argParser((url, earlier: string[] = []) => [...new Set([...earlier, valueOf(is.engineUrl, url)])])
+      .argParser((url, earlier?: string[]) => [...new Set([...(earlier ?? []), valueOf(is.engineUrl, url)])])
       .conflicts('config'),
   )
   .option('--config <file>', 'use this config')

@@ -49,7 +49,7 @@ export function buildSnapshot(config: Config): Snapshot {
     kvCeiling: router.admission.kv_ceiling,
   };
   const profiles = new Map(
-    Object.entries(router.profiles).map(([name, profile]) => [name, new RoutingProfile(name, profile, thresholds)]),
+    Object.entries(router.profiles).map(([name, profile]) => [name, new RoutingProfile(profile, thresholds)]),
   );
   const catalogNames = new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, model.name])));
   const inCatalog = (names: readonly string[]): string[] => names.flatMap((name) => catalogNames.get(name) ?? []);

@@ -99,6 +99,7 @@ export function answer({ status, json, reason, headers, dynamicMetadata }: Answe
     response: {
       case: 'immediateResponse',
       value: {
+        // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the enum's values are HTTP's statuses
         status: { code: status },
         headers: headerMutation({ set: { ...headers, 'content-type': 'application/json' } }),
         body: Buffer.from(JSON.stringify(json)),

@@ -27,7 +27,7 @@ const knownShapes = z.union([
 
 /** llama.cpp answers 500 to much that is wrong with a request. Left so, clients would retry and the breaker trip. */
 const llamaCppBadInput =
-  /json\.exception|^Failed to parse (messages|tools)|input is not supported|is too large to process|^"(prompt|input)"|^(Missing|Expected|Invalid) '|Jinja Exception/;
+  /json\.exception|^Failed to parse (messages|tools)|input is not supported|is too large to process|^"prompt" /;
 
 const contextOverflow = /maximum context length|exceeds the available context size|longer than the model's context/;
 

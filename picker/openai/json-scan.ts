@@ -6,7 +6,7 @@ export const maxDepth = 128;
 export const maxMembers = 1024;
 
 /** What a value holds, however deep, for estimating its tokens. */
-export interface Contents {
+interface Contents {
   /** Bytes in strings, keys and media aside. */
   textBytes: number;
   numbers: number;

@@ -9,7 +9,6 @@ export class RoutingProfile {
   readonly #select: Selector;
 
   constructor(
-    readonly name: string,
     config: RoutingProfileConfig,
     private readonly thresholds: Thresholds,
   ) {

@@ -1,7 +1,7 @@
 import type { Candidate } from './candidate.js';
 
 /** Rates each candidate, in order, from 0 to 1, where 1 is best; `undefined` where it cannot tell. */
-export type Scorer = (candidates: readonly Candidate[], thresholds: Thresholds) => (number | undefined)[];
+type Scorer = (candidates: readonly Candidate[], thresholds: Thresholds) => (number | undefined)[];
 
 export interface Thresholds {
   readonly targetWaiting: number;

@@ -53,7 +53,7 @@ function clientLeft({ details }: Reply): boolean {
 
 function endingAtEngine(reply: Reply): Ending {
   const { status, details, meter } = reply;
-  if (meter.broken) return 'engine_broke';
+  if (meter.brokenAfter !== undefined) return 'engine_broke';
   // Many clients hang up on reading [DONE], before the reply's last byte.
   if (meter.done) return 'completed';
   if (details === 'via_upstream') {
@@ -78,7 +78,7 @@ function usageOf(reply: Reply, ending: Ending, dispatch: NonNullable<RequestNote
   let completionTokens = 0;
   if (meter.progress) {
     // An event is about one token, but a chat opens with one that holds only the role.
-    const events = Math.round((meter.progress.events * bodyBytes) / meter.progress.bytes);
+    const events = meter.brokenAfter ?? Math.round((meter.progress.events * bodyBytes) / meter.progress.bytes);
     completionTokens = Math.max(0, events - (dispatch.api === 'chat' ? 1 : 0));
   } else if (reply.status === 200 && dispatch.api !== 'embeddings') {
     completionTokens = Math.ceil(bodyBytes / 4);

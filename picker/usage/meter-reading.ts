@@ -9,7 +9,8 @@ export interface MeterReading {
   /** The events among the first `bytes` bytes. */
   readonly progress: { readonly events: number; readonly bytes: number } | undefined;
   readonly usage: Usage | undefined;
-  readonly broken: boolean;
+  /** The number of events, if the stream held an error or stopped short. */
+  readonly brokenAfter: number | undefined;
   readonly done: boolean;
 }
 
@@ -20,13 +21,13 @@ const engineUsage = z.object({
   prompt_tokens_details: z.object({ cached_tokens: count }).catch({ cached_tokens: 0 }),
 });
 
-export function readMeter({ first_token_us, progress, usage, broken, done }: JsonObject = {}): MeterReading {
+export function readMeter({ first_token_us, progress, usage, broken_after, done }: JsonObject = {}): MeterReading {
   const [events, bytes] = typeof progress === 'string' ? progress.split(' ').map(Number) : [];
   return {
     firstTokenEpochMs: typeof first_token_us === 'string' ? Number(first_token_us) / 1000 : undefined,
     progress: events && bytes ? { events, bytes } : undefined,
     usage: typeof usage === 'string' ? readUsage(usage) : undefined,
-    broken: broken === true,
+    brokenAfter: typeof broken_after === 'number' ? broken_after : undefined,
     done: done === true,
   };
 }

@@ -1,0 +1,750 @@
+# Rendered by `llmgw envoy-config`. Change the llmgw config and render again; do not edit.
+node:
+  id: llmgw-envoy
+  cluster: llmgw
+admin:
+  address:
+    socket_address:
+      address: 127.0.0.1
+      port_value: 9901
+  ignore_global_conn_limit: true
+layered_runtime:
+  layers:
+    - name: llmgw
+      static_layer:
+        envoy.reloadable_features.ext_proc_graceful_grpc_close: true
+overload_manager:
+  refresh_interval: 0.25s
+  resource_monitors:
+    - name: envoy.resource_monitors.fixed_heap
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+        max_heap_size_bytes: 4294967296
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 50000
+  actions:
+    - name: envoy.overload_actions.shrink_heap
+      triggers:
+        - name: envoy.resource_monitors.fixed_heap
+          threshold:
+            value: 0.9
+    - name: envoy.overload_actions.stop_accepting_requests
+      triggers:
+        - name: envoy.resource_monitors.fixed_heap
+          threshold:
+            value: 0.95
+dynamic_resources:
+  ads_config:
+    api_type: GRPC
+    transport_api_version: V3
+    grpc_services:
+      - envoy_grpc:
+          cluster_name: pickers
+          retry_policy:
+            retry_back_off:
+              base_interval: 0.1s
+              max_interval: 0.25s
+static_resources:
+  listeners:
+    - name: gateway
+      address:
+        socket_address:
+          address: 0.0.0.0
+          port_value: 8080
+      enable_reuse_port: false
+      per_connection_buffer_limit_bytes: 32768
+      filter_chains:
+        - filters:
+            - name: http
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: gateway
+                server_name: llmgw
+                use_remote_address: true
+                always_set_request_id_in_response: true
+                normalize_path: true
+                merge_slashes: true
+                max_request_headers_kb: 60
+                request_headers_timeout: 60s
+                request_timeout: 86s
+                stream_idle_timeout: 3686s
+                http2_protocol_options:
+                  max_concurrent_streams: 1024
+                  initial_stream_window_size: 262144
+                  initial_connection_window_size: 4194304
+                route_config:
+                  response_headers_to_remove:
+                    - access-control-allow-origin
+                    - access-control-allow-credentials
+                    - keep-alive
+                  virtual_hosts:
+                    - name: gateway
+                      domains:
+                        - "*"
+                      request_body_buffer_limit: 33554432
+                      routes:
+                        - name: streamed
+                          match:
+                            prefix: /
+                            dynamic_metadata:
+                              - filter: llmgw
+                                path:
+                                  - key: route
+                                value:
+                                  string_match:
+                                    exact: streamed
+                          route:
+                            cluster: engines
+                            timeout: 3600s
+                            retry_policy:
+                              retry_on: connect-failure,reset,retriable-status-codes
+                              retriable_status_codes:
+                                - 429
+                                - 503
+                              retry_back_off:
+                                base_interval: 0.001s
+                              per_try_idle_timeout: 120s
+                        - name: whole
+                          match:
+                            prefix: /
+                            dynamic_metadata:
+                              - filter: llmgw
+                                path:
+                                  - key: route
+                                value:
+                                  string_match:
+                                    exact: whole
+                          route:
+                            cluster: engines
+                            timeout: 3600s
+                            retry_policy:
+                              retry_on: connect-failure,reset,retriable-status-codes
+                              retriable_status_codes:
+                                - 429
+                                - 503
+                              retry_back_off:
+                                base_interval: 0.001s
+                        - match:
+                            path: /v1/chat/completions
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: POST|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config: {}
+                        - match:
+                            path: /v1/completions
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: POST|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config: {}
+                        - match:
+                            path: /v1/embeddings
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: POST|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config: {}
+                        - match:
+                            path_separated_prefix: /v1/models
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: GET|HEAD|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config: {}
+                        - match:
+                            path: /healthz
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: GET|HEAD|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config: {}
+                        - name: not-found
+                          match:
+                            prefix: /
+                          direct_response:
+                            status: 404
+                          typed_per_filter_config:
+                            guard:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              disabled: true
+                http_filters:
+                  - name: meter
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                      default_source_code:
+                        inline_string: |
+                          -- The meter runs inside Envoy on every successful reply, so that tokens never have to enter the picker. It leaves what it
+                          -- sees in dynamic metadata, which the access log carries to a picker when the request ends.
+                          --
+                          -- It reads, from the namespace "llmgw":
+                          --   withhold_usage   the picker asked for usage and the client did not, so the client must not see it
+                          -- It writes, to the namespace "llmgw.meter":
+                          --   first_token_us   when the first event passed, in microseconds since 1970
+                          --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
+                          --   usage            the engine's latest usage object, as JSON text
+                          --   broken_after     the number of events, if the stream held an error event or stopped short
+                          --   done             [DONE] has passed
+                          --
+                          -- No code runs when a client disconnects, so everything is written as it passes.
+
+                          local find, sub, byte, match = string.find, string.sub, string.byte, string.match
+
+                          local MAX_LINE_BYTES = 256 * 1024 -- a longer line passes unread
+                          local MAX_USAGE_BYTES = 4096
+                          local QUOTE, BACKSLASH, LETTER_D = byte('"\\d', 1, 3)
+
+                          local TRUNCATED = 'data: {"error":{"message":"The engine ended its reply before it was complete.",'
+                            .. '"type":"server_error","param":null,"code":"engine_truncated"}}\n\n'
+
+                          local function record(handle, key, value)
+                            handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
+                          end
+
+                          -- Just enough JSON ----------------------------------------------------------------------------------------------------
+
+                          -- The position after the string that opens at `at`, or nil if it never closes.
+                          local function skip_string(text, at)
+                            repeat
+                              at = find(text, '["\\]', at + 1)
+                              if not at then return nil end
+                              local escaped = byte(text, at) == BACKSLASH
+                              if escaped then at = at + 1 end
+                            until not escaped
+                            return at + 1
+                          end
+
+                          -- The members of the first object in `text`, by name: where each starts and stops, and its value's text.
+                          local function members_of(text)
+                            local members, depth, at = {}, 0, 1
+                            local name, start, value_start
+                            while at do
+                              at = find(text, '[%[%]{}",:]', at)
+                              if not at then break end
+                              if byte(text, at) == QUOTE then
+                                local after = skip_string(text, at)
+                                if after and depth == 1 and not name then name, start = sub(text, at + 1, after - 2), at end
+                                at = after
+                              else
+                                local mark = sub(text, at, at)
+                                if depth == 1 and mark == ":" then
+                                  value_start = at + 1
+                                elseif depth == 1 and name and value_start and (mark == "," or mark == "}") then
+                                  members[name] = { start = start, stop = at - 1, value = sub(text, value_start, at - 1) }
+                                  name, value_start = nil, nil
+                                end
+                                if mark == "{" or mark == "[" then depth = depth + 1 end
+                                if mark == "}" or mark == "]" then depth = depth - 1 end
+                                at = at + 1
+                              end
+                            end
+                            return members
+                          end
+
+                          local function without_member(text, member)
+                            local before, after = sub(text, 1, member.start - 1), sub(text, member.stop + 1)
+                            if sub(after, 1, 1) == "," then return before .. sub(after, 2) end
+                            return (before:gsub(",%s*$", "")) .. after
+                          end
+
+                          -- Whether `key` is followed by an object or a string. A quote inside a JSON string is escaped, so generated text cannot
+                          -- pass for a key. SGLang puts `"usage":null` in every event, which must stay cheap.
+                          local function mentions(text, key)
+                            local _, stop = find(text, key, 1, true)
+                            while stop do
+                              if find(text, '^%s*:%s*[{"]', stop + 1) then return true end
+                              _, stop = find(text, key, stop + 1, true)
+                            end
+                            return false
+                          end
+
+                          local function is_notable(text)
+                            return mentions(text, '"usage"') or mentions(text, '"error"') or find(text, "[DONE]", 1, true) ~= nil
+                          end
+
+                          -- Streamed replies ----------------------------------------------------------------------------------------------------
+
+                          local Stream = {}
+                          Stream.__index = Stream
+
+                          function Stream.new(handle, withhold_usage)
+                            return setmetatable({
+                              handle = handle,
+                              withhold_usage = withhold_usage,
+                              partial = "", -- the start of a line whose end has not arrived; held back only while withholding usage
+                              overlong = false, -- inside a line that outgrew MAX_LINE_BYTES
+                              drop_blank = false, -- the last line was dropped, so the blank one that ends its event goes too
+                              ended = false,
+                              events = 0,
+                              bytes = 0,
+                              next_report = 1,
+                            }, Stream)
+                          end
+
+                          -- Takes one whole line, with its line ending, and returns what the client gets in its place.
+                          function Stream:read_line(line)
+                            if self.drop_blank then
+                              self.drop_blank = false
+                              if line == "\n" or line == "\r\n" then return "" end
+                            end
+                            if sub(line, 1, 5) ~= "data:" then return line end
+                            if find(line, "^data: ?%[DONE%]%s*$") then
+                              self.ended = true
+                              record(self.handle, "done", true)
+                              return line
+                            end
+
+                            local members = is_notable(line) and members_of(line) or {}
+                            if members.error and not find(members.error.value, "^%s*null") then
+                              self.ended = true
+                              record(self.handle, "broken_after", self.events)
+                              return line
+                            end
+
+                            local usage = members.usage and match(members.usage.value, "^%s*(%b{})")
+                            if usage and #usage <= MAX_USAGE_BYTES then record(self.handle, "usage", usage) end
+                            if usage and (not members.choices or find(members.choices.value, "^%s*%[%s*%]")) then
+                              self.drop_blank = self.withhold_usage
+                              return self.withhold_usage and "" or line
+                            end
+
+                            -- llama.cpp's last completion event holds both the usage and the finish reason, so only the member can go.
+                            self.events = self.events + 1
+                            return usage and self.withhold_usage and without_member(line, members.usage) or line
+                          end
+
+                          -- The ordinary chunk: whole lines with nothing to note but their number.
+                          function Stream:count_events(text)
+                            local at = 1
+                            while at <= #text do
+                              if byte(text, at) == LETTER_D then self.events = self.events + 1 end
+                              at = find(text, "\n", at, true) + 1
+                            end
+                          end
+
+                          -- Takes a chunk, cut anywhere, and returns what the client gets in its place.
+                          function Stream:read_chunk(chunk)
+                            local at_line_start = self.partial == "" and not self.overlong and not self.drop_blank
+                            if at_line_start and sub(chunk, -1) == "\n" and not is_notable(chunk) then
+                              self:count_events(chunk)
+                              return chunk
+                            end
+
+                            local text, output, at = self.partial .. chunk, {}, 1
+                            while true do
+                              local line_end = find(text, "\n", at, true)
+                              if not line_end then break end
+                              local line = sub(text, at, line_end)
+                              output[#output + 1] = self.overlong and line or self:read_line(line)
+                              self.overlong, at = false, line_end + 1
+                            end
+                            self.partial = sub(text, at)
+                            if self.overlong or #self.partial > MAX_LINE_BYTES then
+                              output[#output + 1] = self.partial
+                              self.partial, self.overlong = "", true
+                            end
+                            return self.withhold_usage and table.concat(output) or chunk
+                          end
+
+                          -- Reports after 1, 2, 4 … events and then every 256. The access log's byte count covers the rest.
+                          function Stream:report_progress(sent_bytes)
+                            self.bytes = self.bytes + sent_bytes
+                            if self.events < self.next_report then return end
+                            if self.next_report == 1 then
+                              record(self.handle, "first_token_us", self.handle:timestampString(EnvoyTimestampResolution.MICROSECOND))
+                            end
+                            record(self.handle, "progress", self.events .. " " .. self.bytes)
+                            self.next_report = self.events + math.min(self.events, 256)
+                          end
+
+                          -- What must follow the last chunk: anything held back, and an error if the engine stopped short, since clients take a
+                          -- clean end of the stream for success.
+                          function Stream:finish()
+                            local rest = self.partial ~= "" and self:read_line(self.partial) or ""
+                            if self.ended then return self.withhold_usage and rest or "" end
+                            record(self.handle, "broken_after", self.events)
+                            local client_is_mid_line = self.overlong or (self.partial ~= "" and not self.withhold_usage)
+                            return (client_is_mid_line and "\n\n" or "\n") .. TRUNCATED
+                          end
+
+                          local function meter_stream(handle, withhold_usage)
+                            local stream = Stream.new(handle, withhold_usage)
+                            local last_chunk, last_output
+                            for chunk in handle:bodyChunks() do
+                              local input = chunk:getBytes(0, chunk:length())
+                              last_chunk, last_output = chunk, stream:read_chunk(input)
+                              if last_output ~= input then chunk:setBytes(last_output) end
+                              stream:report_progress(#last_output)
+                            end
+                            -- The loop ends within Envoy's call for the last chunk, so that chunk can still be edited. Trailers would end it in a
+                            -- later call, but engines send none.
+                            local tail = stream:finish()
+                            if tail ~= "" and last_chunk then last_chunk:setBytes(last_output .. tail) end
+                          end
+
+                          -- Whole replies -------------------------------------------------------------------------------------------------------
+
+                          -- Usage may stand anywhere in a reply of any size, so only the few bytes in which it could have begun are carried over.
+                          local function meter_whole(handle)
+                            local carried = ""
+                            for chunk in handle:bodyChunks() do
+                              local text = carried .. chunk:getBytes(0, chunk:length())
+                              local keep_from = #text - #'"usage"' + 2
+                              local start, stop = find(text, '"usage"', 1, true)
+                              while start do
+                                local rest = sub(text, stop + 1, stop + MAX_USAGE_BYTES)
+                                local usage = match(rest, "^%s*:%s*(%b{})")
+                                if usage and find(usage, '"prompt_tokens"', 1, true) then record(handle, "usage", usage) end
+                                if not usage and #rest < MAX_USAGE_BYTES then keep_from = math.min(keep_from, start) end
+                                start, stop = find(text, '"usage"', stop + 1, true)
+                              end
+                              carried = sub(text, math.max(keep_from, 1))
+                            end
+                          end
+
+                          function envoy_on_response(handle)
+                            local headers = handle:headers()
+                            if headers:get(":status") ~= "200" then return end
+                            local picked = handle:streamInfo():dynamicMetadata():get("llmgw")
+                            if not picked or not picked.route then return end
+
+                            if find(headers:get("content-type") or "", "text/event-stream", 1, true) then
+                              headers:remove("content-length")
+                              meter_stream(handle, picked.withhold_usage == true)
+                            else
+                              meter_whole(handle)
+                            end
+                          end
+                  - name: picker
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+                      grpc_service:
+                        envoy_grpc:
+                          cluster_name: pickers
+                        retry_policy:
+                          num_retries: 2
+                          retry_on: connect-failure,reset,refused-stream,unavailable,5xx
+                          retry_back_off:
+                            base_interval: 0.005s
+                          retry_host_predicate:
+                            - name: other-picker
+                              typed_config:
+                                "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                          host_selection_retry_max_attempts: 5
+                      failure_mode_allow: true
+                      message_timeout: 13s
+                      allow_mode_override: true
+                      mutation_rules:
+                        allow_envoy: true
+                      processing_mode:
+                        request_header_mode: SEND
+                        request_body_mode: BUFFERED
+                        response_header_mode: SEND
+                        response_body_mode: NONE
+                        response_trailer_mode: SEND
+                      response_attributes:
+                        - upstream.address
+                        - upstream.request_attempt_count
+                        - response.code_details
+                      metadata_options:
+                        receiving_namespaces:
+                          untyped:
+                            - envoy.lb
+                            - llmgw
+                    disabled: true
+                  - name: guard
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+                      rules:
+                        action: ALLOW
+                        policies:
+                          picked:
+                            permissions:
+                              - any: true
+                            principals:
+                              - sourced_metadata:
+                                  metadata_matcher:
+                                    filter: envoy.lb
+                                    path:
+                                      - key: x-gateway-destination-endpoint
+                                    value:
+                                      present_match: true
+                  - name: router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+                      suppress_envoy_headers: true
+                local_reply_config:
+                  mappers:
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code_details.startsWith('llmgw.')
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code_details.startsWith('rbac')
+                      status_code: 503
+                      headers_to_add:
+                        - header:
+                            key: retry-after
+                            value: "1"
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: "The gateway cannot take requests right now: no picker answered."
+                            type: server_error
+                            param: null
+                            code: no_picker
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 404
+                      status_code: 404
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: Unknown path or method. This gateway serves POST /v1/chat/completions, /v1/completions, /v1/embeddings and GET /v1/models.
+                            type: invalid_request_error
+                            param: null
+                            code: unknown_url
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 413
+                      status_code: 413
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The request body is over the limit of 33554432 bytes.
+                            type: invalid_request_error
+                            param: null
+                            code: body_too_large
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code_details.startsWith('overload')
+                      status_code: 503
+                      headers_to_add:
+                        - header:
+                            key: retry-after
+                            value: "1"
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The gateway is short of memory and is refusing new requests.
+                            type: server_error
+                            param: null
+                            code: gateway_overloaded
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 408
+                      status_code: 408
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The request did not arrive in time.
+                            type: invalid_request_error
+                            param: null
+                            code: request_timeout
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 504
+                      status_code: 504
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The engine did not answer in time.
+                            type: server_error
+                            param: null
+                            code: engine_timeout
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 503
+                      status_code: 503
+                      headers_to_add:
+                        - header:
+                            key: retry-after
+                            value: "1"
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: No engine for this model could be reached.
+                            type: server_error
+                            param: null
+                            code: engine_unreachable
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code < 500
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The request is not valid HTTP (%RESPONSE_CODE_DETAILS%).
+                            type: invalid_request_error
+                            param: null
+                            code: bad_request
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: "true"
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The gateway could not complete the request (%RESPONSE_CODE_DETAILS%).
+                            type: server_error
+                            param: null
+                            code: gateway_error
+                access_log:
+                  - name: settlement
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                      common_config:
+                        log_name: llmgw
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc:
+                            cluster_name: pickers
+                        buffer_flush_interval: 0.1s
+                        buffer_size_bytes: 1048576
+  clusters:
+    - name: engines
+      type: EDS
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+          resource_api_version: V3
+          initial_fetch_timeout: 3s
+      connect_timeout: 2s
+      per_connection_buffer_limit_bytes: 65536
+      circuit_breakers:
+        thresholds:
+          - max_connections: 1000000000
+            max_pending_requests: 1000000000
+            max_requests: 1000000000
+            max_retries: 1000000000
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 4s
+          explicit_http_config:
+            http_protocol_options: {}
+      load_balancing_policy:
+        policies:
+          - typed_extension_config:
+              name: picked-hosts
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.override_host.v3.OverrideHost
+                override_host_sources:
+                  - metadata:
+                      key: envoy.lb
+                      path:
+                        - key: x-gateway-destination-endpoint
+                fallback_policy:
+                  policies:
+                    - typed_extension_config:
+                        name: no-host
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.subset.v3.Subset
+                          fallback_policy: NO_FALLBACK
+                          subset_selectors:
+                            - keys:
+                                - never-set
+                          subset_lb_policy:
+                            policies:
+                              - typed_extension_config:
+                                  name: unused
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.round_robin.v3.RoundRobin
+    - name: pickers
+      type: STATIC
+      connect_timeout: 1s
+      circuit_breakers:
+        thresholds:
+          - max_connections: 1000000000
+            max_pending_requests: 1000000000
+            max_requests: 1000000000
+            max_retries: 1000000000
+      common_lb_config:
+        healthy_panic_threshold:
+          value: 1
+        update_merge_window: 0s
+      health_checks:
+        - grpc_health_check: {}
+          timeout: 2s
+          interval: 0.5s
+          no_traffic_interval: 0.5s
+          unhealthy_threshold: 2
+          healthy_threshold: 1
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              connection_keepalive:
+                interval: 1s
+                timeout: 3s
+      load_assignment:
+        cluster_name: pickers
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address:
+                      address: 127.0.0.1
+                      port_value: 9002

@@ -1,0 +1,62 @@
+import { describe, expect, test } from 'vitest';
+import { engineBody } from './engine-body.js';
+import { readRequest } from './request.js';
+
+const read = (fields: object, mediaHosts?: string[]) =>
+  readRequest(Buffer.from(JSON.stringify({ model: 'm', ...fields })), mediaHosts);
+
+describe('the prompt estimate', () => {
+  const megabyte = 'A'.repeat(1e6);
+
+  test.each([
+    ['text at four bytes a token', { prompt: 'x'.repeat(400) }, 100],
+    ['token ids exactly', { prompt: [[1, 22, 333], [4444]] }, 4],
+    ['tools', { tools: [{ description: 'x'.repeat(40) }] }, 10],
+    ['no other field', { input: 'abcd', user: megabyte, seed: 1 }, 1],
+    ['an image by allowance', { messages: [{ image_url: { url: `data:image/png;base64,${megabyte}` } }] }, 1024],
+    ['audio by allowance', { messages: [{ input_audio: { data: megabyte } }] }, 1024],
+    ['text that only begins like a URL as text', { prompt: `data: ${'x'.repeat(994)}` }, 250],
+  ])('counts %s', (_, fields, tokens) => {
+    expect(read(fields)).toMatchObject({ estimatedPromptTokens: tokens });
+  });
+});
+
+describe('with media hosts listed', () => {
+  const kindOf = (part: unknown) => read({ messages: [{ content: [part] }] }, ['images.example']).kind;
+
+  test.each([
+    { image_url: { url: 'https://Images.Example/cat.png' } },
+    { image_url: { url: 'data:image/png;base64,AAAA' } },
+    { text: 'see {"url": "http://other.example"}' },
+  ])('%j passes', (part) => expect(kindOf(part)).toBe('request'));
+
+  test.each([
+    { image_url: { url: 'http://other.example/cat.png' } },
+    { video_url: 'http://other.example/cat.mp4' },
+    { image_url: { url: 'http://images.example@other.example/' } },
+    { image_url: { url: 'http://images.example\\@other.example/' } },
+    { image_url: { url: 'http://images.example:8000/' } },
+    { image_url: { url: 'file:///cat.png' } },
+  ])('%j is refused', (part) => expect(kindOf(part)).toBe('refusal'));
+});
+
+test.each([
+  ['as-asked', '"stream":true', undefined],
+  ['final', '"stream":false', undefined],
+  ['final', '"stream":true,"stream_options":{"include_usage":true}', undefined],
+  ['final', '"stream":true,"stream_options":null', '"stream":true,"stream_options":{"include_usage":true}'],
+  [
+    'final',
+    '"stream":true,"stream_options":{"include_usage":true,"include_usage":false}',
+    '"stream":true,"stream_options":{"include_usage":true,"include_usage":true}',
+  ],
+  [
+    'continuous',
+    '"stream":true',
+    '"stream":true,"stream_options":{"include_usage":true,"continuous_usage_stats":true}',
+  ],
+] as const)('under %s usage, %s becomes %s', (usage, fields, expected) => {
+  const body = Buffer.from(`{"model":"m",${fields}}`);
+  const edited = engineBody(body, readRequest(body), { servedModel: 'm', usage, forwardFields: [] });
+  expect(edited?.toString()).toBe(expected && `{"model":"m",${expected}}`);
+});

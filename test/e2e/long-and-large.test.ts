@@ -1,0 +1,50 @@
+// A proxy's defaults are made for short web requests. These tests run with the gateway's own defaults, and side by side,
+// because the waiting is the subject.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, test } from 'vitest';
+import { Gateway } from '../harness/gateway.js';
+import { ScriptedEngine, startStream, succeeds, tokenEvent } from '../harness/scripted-engine.js';
+import { Sim } from '../harness/sim.js';
+
+let sim: Sim;
+let slow: ScriptedEngine;
+let idle: Sim;
+let gateway: Gateway;
+
+beforeAll(async () => {
+  [sim, idle, slow] = await Promise.all([Sim.start(), Sim.start({ model: 'idle' }), ScriptedEngine.start()]);
+  slow.script = async (response, request) => {
+    await sleep(25_000);
+    if (!JSON.parse(request.body).stream) return succeeds(response, request);
+    startStream(response);
+    for (let second = 0; second < 8; second++) await sleep(1000, response.write(tokenEvent));
+    return response.end('data: [DONE]\n\n');
+  };
+  const models = Object.entries({ m: sim, idle, slow }).map(([name, { url }]) => ({ name, endpoints: [{ url }] }));
+  gateway = await Gateway.start({ models });
+});
+afterAll(() => Promise.all([gateway.stop(), sim.stop(), idle.stop(), slow.stop()]));
+
+test.concurrent.for([12, 31])('a %i MB image is served', async (megabytes, { expect }) => {
+  const url = `data:image/png;base64,${'A'.repeat(megabytes * 1e6)}`;
+  const messages = [{ role: 'user', content: [{ type: 'image_url', image_url: { url } }] }];
+  const response = await gateway.chat({ messages, stream: true });
+  expect(await response.text()).toMatch(/\[DONE\]\n\n$/);
+});
+
+test.concurrent("a stream that waits 25 s in the engine's queue and then runs long is served", async ({ expect }) => {
+  const response = await gateway.chat({ model: 'slow', stream: true });
+  expect(await response.text()).toBe(`${tokenEvent.repeat(8)}data: [DONE]\n\n`);
+});
+
+test.concurrent('a reply that is not streamed may take 25 s', async ({ expect }) => {
+  expect((await gateway.chat({ model: 'slow' })).status).toBe(200);
+});
+
+test.concurrent('requests that come just as the engine closes its idle connection are served', async ({ expect }) => {
+  for (const gapMs of [0, 4980, 4990, 4995, 5000, 5005]) {
+    await sleep(gapMs);
+    const response = await gateway.chat({ model: 'idle' });
+    expect(response.status, await response.text()).toBe(200);
+  }
+});

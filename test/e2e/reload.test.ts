@@ -1,0 +1,106 @@
+import { expect, test } from 'vitest';
+import { hashApiKey } from '../../common/api-key.js';
+import { Gateway } from '../harness/gateway.js';
+import { forThisTest } from '../harness/lifetime.js';
+import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { inParallel, StreamReader } from '../harness/streams.js';
+
+const serving = ({ url }: ScriptedEngine, id = 'a') => ({ models: [{ name: 'm', endpoints: [{ url, id }] }] });
+
+async function start() {
+  const engine = await forThisTest(ScriptedEngine.start());
+  return { engine, gateway: await forThisTest(Gateway.start(serving(engine))) };
+}
+
+test('a broken config changes nothing, is reported with its line, and gives way to the next good one', async () => {
+  const { engine, gateway } = await start();
+  const broken = [
+    ['router:\n  retries: 1\n', /llmgw\.yaml:1: `models` is missing/],
+    ['', /`models` is missing/],
+    ['models: []\n', /at least one model/],
+    ['models:\n  - name: m\n    endpoints:\n      - url: "http://127', /llmgw\.yaml:4: not valid YAML/],
+    [
+      `auth: none\nmodels:\n  - name: m\n    endpoints: [{url: "${engine.url}", api_key_env: UNSET}]\n`,
+      /:4: .*api_key_env/,
+    ],
+  ] as const;
+
+  for (const [text, cause] of broken) {
+    await gateway.reconfigure(text);
+    expect(gateway.logs({ level: 'error' }).at(-1)?.cause).toMatch(cause);
+    expect(await gateway.metric('llmgw_config_rejected')).toBe(1);
+    expect((await gateway.chat()).status).toBe(200);
+    expect((await fetch(`${gateway.url}/v1/models`)).status).toBe(401);
+  }
+
+  await gateway.reconfigure(serving(engine, 'renamed'));
+  expect(await gateway.metric('llmgw_config_rejected')).toBe(0);
+  expect((await gateway.chat()).headers.get('x-llmgw-replica')).toBe('renamed');
+});
+
+test('a picker that restarts while the config is broken serves the last good one', async () => {
+  const { engine, gateway } = await start();
+  await gateway.reconfigure(serving(engine, 'latest'));
+  await gateway.reconfigure('models:');
+  process.kill(gateway.process('picker').pid, 'SIGKILL');
+  await expect.poll(() => gateway.logs({ msg: 'picker ready' })).toHaveLength(2);
+  await expect.poll(async () => (await gateway.chat()).headers.get('x-llmgw-replica')).toBe('latest');
+  expect(await gateway.metric('llmgw_config_rejected')).toBe(1);
+});
+
+test('keys come and go without a restart', async () => {
+  const { engine, gateway } = await start();
+  const status = async () => (await gateway.chat({}, { headers: { authorization: 'Bearer sk-new' } })).status;
+  await gateway.reconfigure({ ...serving(engine), keys: [{ name: 'new', sha256: hashApiKey('sk-new') }] });
+  expect(await status()).toBe(200);
+  await gateway.reconfigure(serving(engine));
+  expect(await status()).toBe(401);
+});
+
+test("a change to Envoy's settings is reported as needing a restart", async () => {
+  const { engine, gateway } = await start();
+  await gateway.reconfigure({ ...serving(engine), gateway: { max_body_size: '1KiB' } });
+  expect(gateway.logs({ level: 'warn' })).toMatchObject([{ sections: ['gateway'] }]);
+  expect((await gateway.chat({ prompt: 'x'.repeat(2000) })).status).toBe(200);
+});
+
+test('replacing every engine under load fails no request', async () => {
+  const { gateway } = await start();
+  const engines = await inParallel({ count: 4 }, () => forThisTest(ScriptedEngine.start()));
+  const statuses = new Set();
+  let replacing = true;
+  const load = inParallel({ count: 4 }, async () => {
+    while (replacing) statuses.add((await gateway.chat()).status);
+  });
+  for (const engine of engines) {
+    await gateway.reconfigure(serving(engine));
+    await expect.poll(() => engine.received.length).toBeGreaterThan(0);
+  }
+  replacing = false;
+  await load;
+  expect([...statuses]).toEqual([200]);
+  await expect.poll(() => gateway.envoyStat('cluster.engines.membership_total')).toBe(1);
+});
+
+test('a busy replica that is removed and added again keeps its stream and its count, which ends at zero', async () => {
+  const { engine, gateway } = await start();
+  const spare = await forThisTest(ScriptedEngine.start());
+  const inflight = () => gateway.metric('llmgw_endpoint_inflight', { replica: 'a' });
+  let finish = () => {};
+  engine.script = (response) => {
+    startStream(response).write(tokenEvent);
+    finish = () => response.end('data: [DONE]\n\n');
+  };
+  const reader = await new StreamReader(await gateway.chat({ stream: true })).readEvents(1);
+
+  await gateway.reconfigure(serving(spare, 'b'));
+  expect((await gateway.chat()).headers.get('x-llmgw-replica')).toBe('b');
+  expect(await inflight()).toBe(1);
+  await gateway.reconfigure(serving(engine));
+  expect(await inflight()).toBe(1);
+
+  finish();
+  expect(await reader.readToEnd()).toContain('[DONE]');
+  await expect.poll(inflight).toBe(0);
+  expect(await gateway.metricsText()).not.toContain('replica="b"');
+});

@@ -1,0 +1,81 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { connect } from 'node:http2';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { scratchFolder } from '../harness/command.js';
+import { Gateway } from '../harness/gateway.js';
+import { forThisTest } from '../harness/lifetime.js';
+import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+
+function selfSigned() {
+  const folder = scratchFolder();
+  onTestFinished(folder.remove);
+  const [cert, key] = ['cert.pem', 'key.pem'].map((name) => join(folder.path, name));
+  const request = 'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=llmgw -addext subjectAltName=IP:127.0.0.1';
+  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
+  return { cert, key };
+}
+
+async function start(config: object) {
+  const engine = await forThisTest(ScriptedEngine.start());
+  const models = [{ name: 'm', endpoints: [{ url: engine.url }] }];
+  return { engine, gateway: await forThisTest(Gateway.start({ ...config, models })) };
+}
+
+test('a stream is served over TLS and HTTP/2, with mTLS between Envoy and the picker', async () => {
+  const [forClients, ofEnvoy, ofPicker] = [selfSigned(), selfSigned(), selfSigned()];
+  const { engine, gateway } = await start({
+    gateway: { tls: forClients },
+    envoy: { tls: { ...ofEnvoy, ca: ofPicker.cert } },
+    picker: { tls: { ...ofPicker, ca: ofEnvoy.cert } },
+  });
+  engine.script = (response) => startStream(response).end(`${tokenEvent}data: [DONE]\n\n`);
+
+  expect(gateway.url).toMatch(/^https:/);
+  const session = connect(gateway.url, { ca: readFileSync(forClients.cert) });
+  onTestFinished(() => session.close());
+  const stream = session.request({ ':method': 'POST', ':path': '/v1/completions', 'x-api-key': gateway.key });
+  expect(await text(stream.end('{"model":"m","stream":true}'))).toBe(`${tokenEvent}data: [DONE]\n\n`);
+
+  const picker = connect(`https://${gateway.logs({ msg: 'picker ready' })[0].listen}`, {
+    ca: readFileSync(ofPicker.cert),
+  });
+  picker.on('error', () => {});
+  const withoutCertificate = picker.request({ ':method': 'POST', ':path': '/grpc.health.v1.Health/Check' }).end();
+  await expect(
+    Promise.race([
+      once(withoutCertificate, 'response'),
+      once(withoutCertificate, 'close').then(() => Promise.reject(new Error('closed'))),
+    ]),
+  ).rejects.toThrow();
+});
+
+test('a browser on a listed origin may call the gateway and read its errors, and no other may', async () => {
+  const origin = 'https://app.example';
+  const { engine, gateway } = await start({ gateway: { cors: { allow_origins: [origin] } } });
+  const preflight = (from: string) =>
+    fetch(`${gateway.url}/v1/chat/completions`, {
+      method: 'OPTIONS',
+      headers: {
+        origin: from,
+        'access-control-request-method': 'POST',
+        'access-control-request-headers': 'authorization',
+      },
+    });
+  const allowed = ({ status, headers }: Response) => [status, headers.get('access-control-allow-origin')];
+
+  expect(allowed(await preflight(origin))).toEqual([200, origin]);
+  expect((await preflight(origin)).headers.get('access-control-allow-headers')).toContain('authorization');
+  expect(allowed(await preflight('https://other.example'))[1]).toBeNull();
+  expect(engine.received).toEqual([]);
+
+  expect(allowed(await gateway.chat({}, { headers: { origin } }))).toEqual([200, origin]);
+  expect(allowed(await gateway.chat({}, { headers: { origin, authorization: 'Bearer sk-wrong' } }))).toEqual([
+    401,
+    origin,
+  ]);
+  expect(allowed(await gateway.chat({}, { headers: { origin: 'https://other.example' } }))).toEqual([200, null]);
+});

@@ -1,0 +1,145 @@
+import OpenAI from 'openai';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Gateway } from '../harness/gateway.js';
+import { startLlamaCpp } from '../harness/llamacpp.js';
+
+let chatEngine: Awaited<ReturnType<typeof startLlamaCpp>>;
+let embeddingEngine: typeof chatEngine;
+let gateway: Gateway;
+let client: OpenAI;
+
+beforeAll(async () => {
+  const apiKey = 'engine-secret';
+  [chatEngine, embeddingEngine] = await Promise.all([
+    startLlamaCpp({ alias: 'tiny', apiKey, contextTokens: 8192 }),
+    startLlamaCpp({ alias: 'embedder', apiKey, embeddings: true }),
+  ]);
+  const flags = ['--engine', chatEngine.url, '--engine', embeddingEngine.url];
+  gateway = await Gateway.start(undefined, flags, { LLMGW_ENGINE_API_KEY: apiKey });
+  client = new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey: gateway.key, maxRetries: 0 });
+});
+afterAll(() => Promise.all([gateway.stop(), chatEngine.stop(), embeddingEngine.stop()]));
+
+const chat = { model: 'tiny', messages: [{ role: 'user' as const, content: 'Hello there' }], max_tokens: 12 };
+const completion = { model: 'tiny', prompt: 'Once upon a time', max_tokens: 7 };
+
+async function collect<Chunk>(stream: AsyncIterable<Chunk>) {
+  const chunks = [];
+  for await (const chunk of stream) chunks.push(chunk);
+  return chunks;
+}
+
+/** What the token metrics gain from one request, which must be its own usage. */
+async function metered<Reply>(
+  model: string,
+  send: () => { withResponse(): Promise<{ data: Reply; response: Response }> },
+) {
+  const read = async () => ({
+    prompt_tokens: await gateway.metric('llmgw_tokens_total', { model, direction: 'prompt' }),
+    completion_tokens: await gateway.metric('llmgw_tokens_total', { model, direction: 'completion' }),
+  });
+  const before = await read();
+  const { data, response } = await send().withResponse();
+  const reply = Symbol.asyncIterator in data ? await collect(data) : data;
+  expect(await gateway.recordOf(response)).toMatchObject({ ending: 'completed', estimated: false });
+  const after = await read();
+  const gained = {
+    prompt_tokens: after.prompt_tokens - before.prompt_tokens,
+    completion_tokens: after.completion_tokens - before.completion_tokens,
+  };
+  return { reply, gained };
+}
+
+test('the engines are discovered, and their metrics keep the contract', async () => {
+  expect((await client.models.list()).data.map(({ id }) => id)).toEqual(['tiny', 'embedder']);
+  expect((await client.models.retrieve('tiny')).id).toBe('tiny');
+  expect(await gateway.metric('llmgw_endpoint_info', { engine: 'llamacpp' })).toBe(2);
+  await expect.poll(() => gateway.metric('llmgw_endpoint_metrics_stale')).toBe(0);
+});
+
+describe("the official client is served, and the token metrics equal the engine's usage", () => {
+  test('chat', async () => {
+    const { reply, gained } = await metered('tiny', () => client.chat.completions.create(chat));
+    expect(reply.choices[0].message.content).toHaveLength(12);
+    expect(reply.usage).toMatchObject({ ...gained, completion_tokens: 12 });
+  });
+
+  test('streamed chat, with usage', async () => {
+    const request = { ...chat, stream: true as const, stream_options: { include_usage: true } };
+    const { reply, gained } = await metered('tiny', () => client.chat.completions.create(request));
+    expect(reply.map(({ choices }) => choices[0]?.delta.content ?? '').join('')).toHaveLength(12);
+    expect(reply.at(-1).usage).toMatchObject({ ...gained, completion_tokens: 12 });
+    expect(await gateway.metric('llmgw_cached_tokens_total')).toBe(
+      reply.at(-1).usage.prompt_tokens_details.cached_tokens,
+    );
+    expect(await gateway.metric('llmgw_ttft_seconds_count')).toBe(1);
+  });
+
+  test('streamed chat, without usage', async () => {
+    const whole = await metered('tiny', () => client.chat.completions.create(chat));
+    const { reply, gained } = await metered('tiny', () => client.chat.completions.create({ ...chat, stream: true }));
+    expect(reply.filter(({ usage, choices }) => usage || choices.length === 0)).toEqual([]);
+    expect(whole.reply.usage).toMatchObject(gained);
+  });
+
+  test('completions, whose streamed finish reason shares its event with the usage', async () => {
+    const whole = await metered('tiny', () => client.completions.create(completion));
+    expect(whole.reply.usage).toMatchObject({ ...whole.gained, completion_tokens: 7 });
+    const { reply, gained } = await metered('tiny', () => client.completions.create({ ...completion, stream: true }));
+    expect(reply.at(-1).choices[0].finish_reason).toBe('length');
+    expect(reply.at(-1)).not.toHaveProperty('usage');
+    expect(gained).toEqual(whole.gained);
+  });
+
+  test('embeddings', async () => {
+    const request = { model: 'embedder', input: ['one', 'another'] };
+    const { reply, gained } = await metered('embedder', () => client.embeddings.create(request));
+    expect(reply.data.map(({ embedding }) => embedding.length)).toEqual([64, 64]);
+    expect(gained).toEqual({ prompt_tokens: reply.usage.prompt_tokens, completion_tokens: 0 });
+  });
+
+  test("in all, they equal the engine's own counter", async () => {
+    const generated = (await chatEngine.metrics()).get('llamacpp:tokens_predicted_total');
+    expect(await gateway.metric('llmgw_tokens_total', { model: 'tiny', direction: 'completion' })).toBe(generated);
+  });
+});
+
+test('`n_predict` cannot outrun `max_tokens`', async () => {
+  const reply = await client.chat.completions.create({ ...chat, max_tokens: 2, n_predict: 9 });
+  expect(reply.usage?.completion_tokens).toBe(2);
+});
+
+test('streams in quick succession never meet a connection that the engine has closed', async () => {
+  const stream = async () => (await gateway.chat({ model: 'tiny', stream: true, max_tokens: 1 })).text();
+  await Promise.all(
+    Array.from({ length: 4 }, async () => {
+      for (let i = 0; i < 100; i++) expect(await stream()).toContain('[DONE]');
+    }),
+  );
+});
+
+test("bad input is the client's error, even where llama.cpp answers 500, and the breaker stays closed", async () => {
+  const image = { type: 'image_url', image_url: { url: 'data:image/png;base64,AAAA' } };
+  const responses = [
+    await gateway.chat({ model: 'tiny', messages: [{ content: 'no role' }] }),
+    await gateway.chat({ model: 'tiny', tools: [{}] }),
+    await gateway.chat({ model: 'tiny', messages: [{ role: 'user', content: [image] }] }),
+    await gateway.chat({ model: 'tiny', messages: [{ role: 'user', content: '\ud800' }] }),
+    await gateway.post('/v1/embeddings', { model: 'embedder', input: [] }),
+    await gateway.post('/v1/embeddings', { model: 'embedder', input: 'x'.repeat(9000) }),
+  ];
+  for (const response of responses)
+    expect(await gateway.recordOf(response)).toMatchObject({ status: 400, ending: 'rejected' });
+  const overflow = client.completions.create({ ...completion, prompt: 'x'.repeat(9000) });
+  await expect(overflow).rejects.toMatchObject({ status: 400, code: 'context_length_exceeded' });
+  expect(await gateway.metric('llmgw_replicas', { state: 'ready' })).toBe(2);
+});
+
+test('a client that leaves stops the generation', async () => {
+  const decoded = async () => (await chatEngine.metrics()).get('llamacpp:n_decode_total') ?? NaN;
+  const before = await decoded();
+  const stream = await client.chat.completions.create({ ...chat, max_tokens: 8000, stream: true });
+  for await (const chunk of stream) if (chunk.choices[0].delta.content) break;
+  await expect.poll(async () => (await chatEngine.metrics()).get('llamacpp:requests_processing')).toBe(0);
+  expect((await decoded()) - before).toBeLessThan(8000);
+});
