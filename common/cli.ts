@@ -8,6 +8,8 @@ export function createProgram(name: string, description: string): Command {
 
 /** Runs a command line. A failure prints one message, without a stack, and exits with 1. */
 export async function runProgram(program: Command): Promise<void> {
+  // A reader that has gone, such as `head` or a closed terminal, is no reason to crash.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
   try {
     await program.parseAsync();
   } catch (error) {
@@ -27,9 +29,9 @@ export function integerFlag(min: number, max: number): (text: string) => number 
   };
 }
 
-/** Resolves at the first SIGINT or SIGTERM. */
-export function stopSignal(): Promise<NodeJS.Signals> {
+/** Resolves at the next SIGINT or SIGTERM, or one of the others. */
+export function stopSignal(...others: NodeJS.Signals[]): Promise<NodeJS.Signals> {
   return new Promise((resolve) => {
-    process.on('SIGINT', resolve).on('SIGTERM', resolve);
+    for (const signal of ['SIGINT', 'SIGTERM', ...others]) process.on(signal, resolve);
   });
 }

@@ -70,6 +70,9 @@ static_resources:
                 request_headers_timeout: 60s
                 request_timeout: 86s
                 stream_idle_timeout: 3686s
+                http_protocol_options:
+                  accept_http_10: true
+                  default_host_for_http_10: llmgw
                 http2_protocol_options:
                   max_concurrent_streams: 1024
                   initial_stream_window_size: 262144
@@ -216,6 +219,7 @@ static_resources:
                           --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
                           --   usage            the engine's latest usage object, as JSON text
                           --   broken_after     the number of events, if the stream held an error event or stopped short
+                          --   error_status     the status in that error event, or 500 if it gave none
                           --   done             [DONE] has passed
                           --
                           -- No code runs when a client disconnects, so everything is written as it passes.
@@ -279,19 +283,25 @@ static_resources:
                             return (before:gsub(",%s*$", "")) .. after
                           end
 
-                          -- Whether `key` is followed by an object or a string. A quote inside a JSON string is escaped, so generated text cannot
-                          -- pass for a key. SGLang puts `"usage":null` in every event, which must stay cheap.
-                          local function mentions(text, key)
-                            local _, stop = find(text, key, 1, true)
+                          -- A quote inside a JSON string is escaped, so generated text cannot pass for this key. SGLang puts `"usage":null` in
+                          -- every event, which must stay cheap.
+                          local function mentions_usage(text)
+                            local _, stop = find(text, '"usage"', 1, true)
                             while stop do
-                              if find(text, '^%s*:%s*[{"]', stop + 1) then return true end
-                              _, stop = find(text, key, stop + 1, true)
+                              if find(text, '^%s*:%s*{', stop + 1) then return true end
+                              _, stop = find(text, '"usage"', stop + 1, true)
                             end
                             return false
                           end
 
                           local function is_notable(text)
-                            return mentions(text, '"usage"') or mentions(text, '"error"') or find(text, "[DONE]", 1, true) ~= nil
+                            return mentions_usage(text) or find(text, '"error"', 1, true) or find(text, "[DONE]", 1, true)
+                          end
+
+                          -- The members of an event's error, if it has one. SGLang's may be the event itself.
+                          local function error_in(members)
+                            if members.object and find(members.object.value, '^%s*"error"') then return members end
+                            if members.error and not find(members.error.value, "^%s*null") then return members_of(members.error.value) end
                           end
 
                           -- Streamed replies ----------------------------------------------------------------------------------------------------
@@ -327,8 +337,10 @@ static_resources:
                             end
 
                             local members = is_notable(line) and members_of(line) or {}
-                            if members.error and not find(members.error.value, "^%s*null") then
+                            local failure = error_in(members)
+                            if failure then
                               self.ended = true
+                              record(self.handle, "error_status", failure.code and tonumber(failure.code.value) or 500)
                               record(self.handle, "broken_after", self.events)
                               return line
                             end

@@ -58,6 +58,8 @@ function httpManager(config: Config): JsonObject {
     request_timeout: seconds(beforeDispatchMs),
     // A reply that is not streamed is silent until its end. The routes hold the limits that bite.
     stream_idle_timeout: seconds(beforeDispatchMs + timeouts.total.ms),
+    // nginx speaks HTTP/1.0 to its upstreams unless told otherwise.
+    http_protocol_options: { accept_http_10: true, default_host_for_http_10: 'llmgw' },
     http2_protocol_options: {
       max_concurrent_streams: 1024,
       initial_stream_window_size: 256 * 1024,

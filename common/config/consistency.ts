@@ -25,6 +25,10 @@ export function* findWarnings(config: Config): Iterable<Finding> {
   for (const { value, path } of references) {
     if (!known.has(value)) yield { path, message: `unknown model \`${value}\` is ignored; ${suggest(value, names)}` };
   }
+  for (const [i, { name, endpoints }] of config.models.entries()) {
+    if (endpoints.length === 0)
+      yield { path: ['models', i], message: `\`${name}\` has no \`endpoints\`, so it gets 503` };
+  }
   if (config.auth === 'none' && !isLoopback(config.listen)) {
     yield { path: ['auth'], message: 'anyone who can reach `listen` may use every model' };
   }

@@ -20,6 +20,7 @@ describe('a file as people save it', () => {
   test.each([
     ['a byte-order mark', Buffer.from(`\ufeff${models}`)],
     ['CRLF', Buffer.from(models.replaceAll('\n', '\r\n'))],
+    ['CR alone', Buffer.from(models.replaceAll('\n', '\r'))],
     ['UTF-16', Buffer.from(`\ufeff${models}`, 'utf16le')],
     ['empty sections', Buffer.from(`router:\ngateway:\n  timeouts:\nkeys:\n${models}`)],
     ['a URL with /v1', Buffer.from(models.replace('8001', '8001/v1/'))],
@@ -71,7 +72,8 @@ test.each([
   [`${models}listen: 127.0.0.1:9002\n`, ':5: two of `listen`'],
   [`${models}default_profile: chat\n`, ':5: unknown key `default_profile`; it belongs under `router`'],
   ['- a\n', ':1: the file must be a mapping'],
-  ['a: *nowhere\n', ': not valid YAML'],
+  ['a: *nowhere\n', ':1: a value that starts with `*` must name an anchor'],
+  [`auth:\u00a0none\n${models}`, ':1: this line has a non-breaking space'],
 ])('an error names the line, the cause and the fix: %#', (text, expected) => {
   expect(errorOf(text)).toContain(`llmgw.yaml${expected}`);
 });
@@ -85,6 +87,8 @@ test.each([
   models.replace('//', '//user:secret@'),
   `${models}        api_key: "secret`,
   `${models}        api_key: a secret`,
+  `${models}        api_key: *secret`,
+  `${models}      - { url: 'http://a', api_key:secret }`,
 ])('an error never repeats a secret: %#', (text) => {
   expect(errorOf(text)).not.toContain('secret');
 });

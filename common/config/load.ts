@@ -36,7 +36,7 @@ export async function readConfigText(file: string): Promise<string> {
 }
 
 /** Throws one `UserError` with a `file:line: cause; fix` line for each problem. */
-export function parseConfig(file: string, text: string): LoadedConfig {
+export function parseConfig(file: string, text: string, overrides: Partial<Config> = {}): LoadedConfig {
   const source = new YamlSource(file, text);
   const parsed = configSchema.safeParse(source.value);
   if (!parsed.success) {
@@ -45,7 +45,7 @@ export function parseConfig(file: string, text: string): LoadedConfig {
       parsed.error.issues.flatMap((issue) => explain(issue, source)),
     );
   }
-  const config = parsed.data;
+  const config = { ...parsed.data, ...overrides };
   const reject = (findings: readonly Finding[]): void => {
     if (findings.length > 0) throw configError(source, findings);
   };
@@ -65,10 +65,12 @@ function explain(issue: z.core.$ZodIssue, source: YamlSource): Finding[] {
   const { path } = issue;
   if (issue.code === 'unrecognized_keys') {
     const advice = issue.message.split('\n');
-    return issue.keys.map((key, i) => ({
-      path: [...path, key],
-      message: `unknown key \`${key}\`; ${advice[i] ?? ''}`,
-    }));
+    return issue.keys.map((key, i) => {
+      // Without its space, `api_key:SECRET` is one key, which must not be repeated.
+      const [name = '', value] = key.split(/[:=\s]/, 2);
+      const fix = value === undefined ? `\`; ${advice[i] ?? ''}` : `…\`; write \`${name}: VALUE\`, with a space`;
+      return { path: [...path, key], message: `unknown key \`${name}${fix}` };
+    });
   }
   const isMissing = source.find(path).length === 0;
   return [{ path, message: `${describe(path)} ${isMissing ? `is missing; it ${issue.message}` : issue.message}` }];

@@ -1,4 +1,4 @@
-import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
+import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml';
 import { messageOf, UserError } from '../errors.js';
 import type { Path } from './consistency.js';
 
@@ -7,6 +7,11 @@ const syntaxAdvice: Readonly<Record<string, string>> = {
   MULTIPLE_DOCS: 'a second YAML document starts here; remove the `---`',
   TAB_AS_INDENT: 'YAML is indented with spaces; replace the tab',
 };
+
+function pasteAdvice(line: string): string | undefined {
+  if (line.includes('\u00a0')) return 'this line has a non-breaking space; replace it with an ordinary one';
+  return line.startsWith('```') ? "this line is Markdown's code fence; remove it" : undefined;
+}
 
 /** A parsed YAML file that can say on which line a key stands. */
 export class YamlSource {
@@ -19,7 +24,7 @@ export class YamlSource {
     text: string,
   ) {
     // Pretty errors quote the offending line, which may hold a secret.
-    this.#document = parseDocument(text, {
+    this.#document = parseDocument(text.replace(/\r(?!\n)/g, '\n'), {
       schema: 'failsafe',
       customTags: ['null'],
       merge: true,
@@ -28,9 +33,17 @@ export class YamlSource {
     });
     const [error] = this.#document.errors;
     if (error) {
-      const advice = syntaxAdvice[error.code] ?? `not valid YAML: ${error.message}`;
-      throw new UserError(`${file}:${this.#lines.linePos(error.pos[0]).line}: ${advice}`);
+      const { line } = this.#lines.linePos(error.pos[0]);
+      const advice = pasteAdvice(text.split(/\r\n?|\n/)[line - 1] ?? '') ?? syntaxAdvice[error.code];
+      throw new UserError(`${file}:${line}: ${advice ?? `not valid YAML: ${error.message}`}`);
     }
+    visit(this.#document, {
+      Alias: (_, alias) => {
+        if (alias.resolve(this.#document)) return;
+        const { line } = this.#lines.linePos(alias.range?.[0] ?? 0);
+        throw new UserError(`${file}:${line}: a value that starts with \`*\` must name an anchor above; else quote it`);
+      },
+    });
     try {
       this.value = this.#document.toJS({ maxAliasCount: 10_000 }) ?? {};
     } catch (cause) {

@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import { type Address, formatAddress, isLoopback, locally } from '../../common/address.js';
 import { stopSignal } from '../../common/cli.js';
@@ -33,7 +34,7 @@ interface UpOptions {
 export async function up(options: UpOptions): Promise<void> {
   const log = createLogger('up');
   const envoyCommand = await findEnvoy((message) => process.stderr.write(`${message}\n`));
-  const stopped = stopSignal();
+  const stopped = stopSignal('SIGHUP');
   const dataDir = await DataDir.claim(resolve(options.dataDir));
   const supervisor = new Supervisor({ restart: options.restart, stopped }, log);
   try {
@@ -119,7 +120,10 @@ async function drain({ envoy, gateway }: Config, log: Logger): Promise<void> {
   log.info('finishing the requests in progress; signal again to cut them');
   const patience = new AbortController();
   const timer = setTimeout(() => patience.abort(), gateway.timeouts.drain.ms);
-  void stopSignal().then(() => patience.abort());
+  // One Ctrl-C under npm arrives twice: from the terminal, and again from npm.
+  void sleep(1000, undefined, { ref: false })
+    .then(() => stopSignal())
+    .then(() => patience.abort());
   try {
     const unfinished = await new EnvoyAdmin(envoy.admin_listen).drain(patience.signal);
     if (unfinished > 0) log.warn({ requests: unfinished }, 'cutting the requests that have not finished');

@@ -101,12 +101,12 @@ export class ConfigSource {
 
   async #parse(text: string): Promise<Config> {
     const { config: file, dataDir, auth } = this.options;
-    const loaded = parseConfig(file, text);
+    const loaded = parseConfig(file, text, auth ? {} : { auth: 'none' });
     const { config } = loaded;
     loaded.reject([...missingEngineKeys(config), ...unusableTls(config, ['picker'])]);
     for (const warning of loaded.warnings) this.log.warn(warning);
     const local = dataDir === undefined ? undefined : await localKeysFile(dataDir).read();
-    return { ...config, auth: auth ? config.auth : 'none', keys: [...(local?.keys ?? []), ...config.keys] };
+    return { ...config, keys: [...(local?.keys ?? []), ...config.keys] };
   }
 
   /** Follows links, so a file swapped in by rename or by a mounted volume counts as a change. */

@@ -5,6 +5,7 @@ export type Probe =
   | { readonly kind: 'metrics'; readonly text: string }
   /** The engine is there, but its metrics are not. */
   | { readonly kind: 'no-metrics'; readonly cause: string }
+  /** It takes no connection, or answers on none. */
   | { readonly kind: 'refused'; readonly cause: string };
 
 const maxBytes = 16 * 2 ** 20;
@@ -13,8 +14,18 @@ const limitMs = 3000;
 /** Errors of this host, which say nothing of the engine. */
 const localErrors = new Set(['EMFILE', 'ENFILE', 'EADDRNOTAVAIL', 'ENOBUFS']);
 
+const silence = `no answer within ${limitMs / 1000} s`;
+
 /** Fetches `/metrics` on a new connection each time, so that it also learns whether the engine takes connections. */
-export function probe(address: string, apiKey: string | undefined): Promise<Probe> {
+export async function probe(address: string, apiKey: string | undefined): Promise<Probe> {
+  const isSilence = (result: Probe): boolean => result.kind === 'no-metrics' && result.cause === silence;
+  const result = await fetchText(`http://${address}/metrics`, apiKey);
+  // The kernel takes connections for a frozen process too. A second route tells that from broken metrics.
+  const isFrozen = isSilence(result) && isSilence(await fetchText(`http://${address}/v1/models`, apiKey));
+  return isFrozen ? { kind: 'refused', cause: silence } : result;
+}
+
+function fetchText(url: string, apiKey: string | undefined): Promise<Probe> {
   return new Promise((resolve) => {
     let connected = false;
     const finish = (result: Probe): void => {
@@ -24,10 +35,10 @@ export function probe(address: string, apiKey: string | undefined): Promise<Prob
     };
     const fail = (cause: string): void =>
       finish({ kind: connected || localErrors.has(cause) ? 'no-metrics' : 'refused', cause });
-    const timer = setTimeout(fail, limitMs, `no answer within ${limitMs / 1000} s`);
+    const timer = setTimeout(fail, limitMs, silence);
 
     const headers = apiKey === undefined ? {} : { authorization: `Bearer ${apiKey}` };
-    const request = get(`http://${address}/metrics`, { agent: false, headers }, (response) => {
+    const request = get(url, { agent: false, headers }, (response) => {
       if (response.statusCode !== 200) fail(`status ${response.statusCode ?? 0}`);
       const chunks: Buffer[] = [];
       let bytes = 0;

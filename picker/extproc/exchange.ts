@@ -73,7 +73,8 @@ export class Exchange {
     const hopeless = checkBodyHeaders(snapshot, headers);
     if (hopeless) return this.refuse(hopeless);
     this.#phase = { name: 'authenticated', api: target.api, caller, headers };
-    return replies.continueRequest({ remove: headersToDrop(headers) });
+    // The query goes too: some engines take options from it.
+    return replies.continueRequest({ set: { ':path': pathOf(headers) }, remove: headersToDrop(headers) });
   }
 
   /** Reads the body, chooses replicas and takes a lease. */
@@ -134,7 +135,8 @@ export class Exchange {
     const replica = followRetries(dispatch, attributes);
     const headers = readHeaders(message);
     const set = headersForClient(replica.endpoint, queueMs);
-    if (headers.get(':status') === '200' || attributes['response.code_details'] !== 'via_upstream') {
+    const isReply = headers.get(':status') === '200' && !message.endOfStream;
+    if (isReply || attributes['response.code_details'] !== 'via_upstream') {
       return replies.continueResponse({ set });
     }
 
@@ -192,13 +194,16 @@ export class Exchange {
   }
 }
 
-/** Moves the lease to the replica that Envoy ended up on, and rests those that failed before it. */
+/** Moves the lease to the replica that Envoy ended up on, and blames those that failed before it. */
 function followRetries({ replicas, lease }: Dispatch, attributes: JsonObject): Replica {
   const index = replicas.findIndex(({ address }) => address === attributes['upstream.address']);
   const served = replicas[index] ?? replicas[0];
   // Envoy skips an address that it does not know without counting an attempt, and then no one is to blame.
   if (index + 1 === attributes['upstream.request_attempt_count']) {
-    for (const failed of replicas.slice(0, index)) failed.health.coolDown();
+    for (const { health } of replicas.slice(0, index)) {
+      health.coolDown();
+      health.failed();
+    }
   }
   lease.moveTo(served);
   return served;

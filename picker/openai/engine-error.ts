@@ -36,10 +36,14 @@ export function normaliseEngineError(engine: EngineKind, engineStatus: number, b
   if (engineStatus === 401 || engineStatus === 403) {
     return gatewayFault('engine_key_refused', "The engine refused the gateway's key for it.");
   }
-  if (engineStatus < 400) return gatewayFault('engine_error', `The engine answered with status ${engineStatus}.`);
+  if (engineStatus < 400) return gatewayFault('engine_error', `The engine answered ${engineStatus}, with no reply.`);
 
   const { message, param, code } =
     knownShapes.safeParse(parseJson(body)).data ?? bare(`The engine answered with status ${engineStatus}.`);
+  // The gateway has already found the model, so the name that it gave the engine is wrong.
+  if (engineStatus === 404 && /\bmodel\b.* does not exist/.test(message)) {
+    return gatewayFault('engine_lacks_model', 'The engine does not serve the model under the configured name.');
+  }
   const status = engine === 'llamacpp' && engineStatus === 500 && llamaCppBadInput.test(message) ? 400 : engineStatus;
   return {
     status,

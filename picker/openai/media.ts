@@ -1,44 +1,39 @@
 import { type Refusal, refuse } from './refusal.js';
 
-/** Engines fetch media URLs from inside the cluster. This refuses any in `messages` whose host is not listed. */
-export function findForeignMedia(messages: Buffer, allowedHosts: readonly string[]): Refusal | undefined {
-  // `messages` is valid JSON, so hopping from quote to quote meets every key, repeated ones too.
-  const text = messages.toString();
-  for (let at = text.indexOf('"'); at !== -1;) {
-    const end = endOfString(text, at);
-    const valueStart = afterColon(text, end);
-    if (valueStart !== undefined && isUrlKey(text.slice(at, end))) {
-      const url = JSON.parse(text.slice(valueStart, endOfString(text, valueStart))) as string;
-      if (!isAllowed(url, allowedHosts)) {
-        const choices = ['as a `data:` URL', ...allowedHosts.map((host) => `from ${host}`)].join(' or ');
-        return refuse(400, 'media_host_not_allowed', `Media must come ${choices}.`, 'messages');
-      }
+/** The end of a key whose string an engine may fetch, and that string's opening quote. Any letter may be escaped. */
+const mediaKey = new RegExp(
+  `(${['url', 'data', 'image', 'video', 'audio'].map(anySpelling).join('|')})"\\s*:\\s*"`,
+  'gi',
+);
+
+/** Enough of a value to hold any scheme and host. */
+const headLength = 2048;
+const maxMedia = 10_000;
+
+/** Engines fetch media URLs from inside the cluster. This refuses any in a JSON value whose host is not listed. */
+export function findForeignMedia(json: Buffer, allowedHosts: readonly string[]): Refusal | undefined {
+  // Inside a string a quote has a backslash before it, so text that only talks of such a key cannot match.
+  const text = json.toString('latin1');
+  let count = 0;
+  for (const { 0: match, index } of text.matchAll(mediaKey)) {
+    if (++count > maxMedia) return refuse(400, 'invalid_field', `A request may hold ${maxMedia} media.`);
+    const start = index + match.length;
+    const [head = ''] = /^(?:[^"\\]|\\[^u]|\\u.{4})*/.exec(text.slice(start, start + headLength)) ?? [];
+    if (!isAllowed(JSON.parse(`"${head}"`) as string, allowedHosts)) {
+      const choices = ['inline', ...allowedHosts.map((host) => `from ${host}`)].join(' or ');
+      return refuse(400, 'media_host_not_allowed', `Media must come ${choices}.`);
     }
-    at = text.indexOf('"', end);
   }
   return undefined;
 }
 
-function endOfString(text: string, openingQuote: number): number {
-  let at = openingQuote + 1;
-  while (text[at] !== '"') at += text[at] === '\\' ? 2 : 1;
-  return at + 1;
-}
-
-const colonThenString = /\s*:\s*(?=")/y;
-
-function afterColon(text: string, at: number): number | undefined {
-  colonThenString.lastIndex = at;
-  return colonThenString.test(text) ? colonThenString.lastIndex : undefined;
-}
-
-function isUrlKey(json: string): boolean {
-  return /(^|_)url$/.test(JSON.parse(json) as string);
+function anySpelling(word: string): string {
+  return word.replace(/./g, (letter) => `(?:${letter}|\\\\u00${letter.charCodeAt(0).toString(16)})`);
 }
 
 /** Matched as text, because URL parsers disagree on where the host of an odd URL ends. */
-function isAllowed(url: string, allowedHosts: readonly string[]): boolean {
-  if (url.startsWith('data:')) return true;
-  const host = /^https?:\/\/([\w.-]+(?::\d+)?)(?:\/|$)/i.exec(url)?.[1]?.toLowerCase();
-  return allowedHosts.some((allowed) => allowed.toLowerCase() === host);
+function isAllowed(value: string, allowedHosts: readonly string[]): boolean {
+  const isInline = value.startsWith('data:') || /^[\w+/=-]*$/.test(value);
+  const host = /^https?:\/\/([\w.-]+(?::\d+)?)(?:\/|$)/i.exec(value)?.[1]?.toLowerCase();
+  return isInline || allowedHosts.some((allowed) => allowed.toLowerCase() === host);
 }

@@ -27,6 +27,7 @@ describe('with media hosts listed', () => {
   test.each([
     { image_url: { url: 'https://Images.Example/cat.png' } },
     { image_url: { url: 'data:image/png;base64,AAAA' } },
+    { input_audio: { data: 'UklGR+/A'.repeat(1000) } },
     { text: 'see {"url": "http://other.example"}' },
   ])('%j passes', (part) => expect(kindOf(part)).toBe('request'));
 
@@ -37,7 +38,13 @@ describe('with media hosts listed', () => {
     { image_url: { url: 'http://images.example\\@other.example/' } },
     { image_url: { url: 'http://images.example:8000/' } },
     { image_url: { url: 'file:///cat.png' } },
+    { input_audio: { data: 'http://other.example/cat.wav' } },
   ])('%j is refused', (part) => expect(kindOf(part)).toBe('refusal'));
+
+  test('escapes hide nothing, and embeddings are checked too', () => {
+    const body = '{"model":"m","input":[{"\\u0069m\\u0061ge" : "\\u0068ttp:\\/\\/other.example"}]}';
+    expect(readRequest(Buffer.from(body), []).kind).toBe('refusal');
+  });
 });
 
 test.each([

@@ -17,6 +17,7 @@ export interface InferenceRequest {
 
 const fieldsWeActOn = new Set(['model', 'stream', 'stream_options', 'chat_template_kwargs', 'messages']);
 const promptFields = new Set(['messages', 'tools', 'prompt', 'suffix', 'input']);
+const mediaFields = new Set(['messages', 'prompt', 'input']);
 const maxModelBytes = 2048;
 const bytesPerToken = 4;
 const tokensPerMedium = 1024;
@@ -50,9 +51,10 @@ export function readRequest(body: Buffer, mediaHosts?: readonly string[]): Infer
     options.set(key, new Map(inner.members.map((member) => [member.key, valueOf(value, member)])));
   }
 
-  const messages = fields.get('messages');
-  const foreignMedia = mediaHosts && messages && findForeignMedia(messages, mediaHosts);
-  if (foreignMedia) return foreignMedia;
+  for (const member of scan.members) {
+    const foreign = mediaHosts && mediaFields.has(member.key) && findForeignMedia(valueOf(body, member), mediaHosts);
+    if (foreign) return foreign;
+  }
 
   return {
     kind: 'request',

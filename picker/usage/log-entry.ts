@@ -53,19 +53,21 @@ function clientLeft({ details }: Reply): boolean {
 
 function endingAtEngine(reply: Reply): Ending {
   const { status, details, meter } = reply;
+  if (meter.errorStatus !== undefined) return endingOfError(meter.errorStatus);
   if (meter.brokenAfter !== undefined) return 'engine_broke';
   // Many clients hang up on reading [DONE], before the reply's last byte.
   if (meter.done) return 'completed';
-  if (details === 'via_upstream') {
-    if (status === 200) return 'completed';
-    if (status === 429 || status === 503) return 'engine_busy';
-    // 501 is how llama.cpp says that it was not started for this kind of request.
-    return status < 500 || status === 501 ? 'rejected' : 'engine_error';
-  }
+  if (details === 'via_upstream') return status === 200 ? 'completed' : endingOfError(status);
   if (details.startsWith('upstream_reset')) return 'engine_broke';
   if (details === 'upstream_per_try_idle_timeout' && !meter.progress) return 'engine_silent';
   if (details.includes('timeout')) return 'timed_out';
   return clientLeft(reply) ? 'cancelled' : 'refused';
+}
+
+function endingOfError(status: number): Ending {
+  if (status === 429 || status === 503) return 'engine_busy';
+  // 501 is how llama.cpp says that it was not started for this kind of request.
+  return (status >= 400 && status < 500) || status === 501 ? 'rejected' : 'engine_error';
 }
 
 /** A request is charged for what an engine did for it: the engine's own count if that came, or else an estimate. */

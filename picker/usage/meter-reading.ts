@@ -11,6 +11,8 @@ export interface MeterReading {
   readonly usage: Usage | undefined;
   /** The number of events, if the stream held an error or stopped short. */
   readonly brokenAfter: number | undefined;
+  /** If the stream held an error event. */
+  readonly errorStatus: number | undefined;
   readonly done: boolean;
 }
 
@@ -21,13 +23,21 @@ const engineUsage = z.object({
   prompt_tokens_details: z.object({ cached_tokens: count }).catch({ cached_tokens: 0 }),
 });
 
-export function readMeter({ first_token_us, progress, usage, broken_after, done }: JsonObject = {}): MeterReading {
+export function readMeter({
+  first_token_us,
+  progress,
+  usage,
+  broken_after,
+  error_status,
+  done,
+}: JsonObject = {}): MeterReading {
   const [events, bytes] = typeof progress === 'string' ? progress.split(' ').map(Number) : [];
   return {
     firstTokenEpochMs: typeof first_token_us === 'string' ? Number(first_token_us) / 1000 : undefined,
     progress: events && bytes ? { events, bytes } : undefined,
     usage: typeof usage === 'string' ? readUsage(usage) : undefined,
     brokenAfter: typeof broken_after === 'number' ? broken_after : undefined,
+    errorStatus: typeof error_status === 'number' ? error_status : undefined,
     done: done === true,
   };
 }

@@ -14,7 +14,7 @@ export type Ending =
   | 'engine_busy'
   /** The engine answered with another server error, or refused the gateway's key. */
   | 'engine_error'
-  /** The connection failed, or the reply broke off. */
+  /** The connection failed, or the reply broke off without a word. */
   | 'engine_broke'
   /** No first token came in time. */
   | 'engine_silent';

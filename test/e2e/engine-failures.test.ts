@@ -107,15 +107,17 @@ describe('before the first byte', () => {
 describe('after the first byte', () => {
   const three = tokenEvent.repeat(3);
 
+  const sends =
+    (event: string): Script =>
+    (response) =>
+      response.end(`data: ${event}\n\ndata: [DONE]\n\n`);
+
   test.each([
-    ['cuts the connection', hangsUp, /terminated/],
-    ['ends the reply cleanly', (response) => response.end(), /ended its reply before it was complete/],
-    [
-      'sends an error event',
-      (response) => response.end('data: {"error": {"message": "boom"}}\n\ndata: [DONE]\n\n'),
-      /boom/,
-    ],
-  ])('an engine that %s after three events gives the client an error, and no retry', async (_, fail, message) => {
+    ['cuts the connection', hangsUp, /terminated/, 'engine_broke', 'cooling'],
+    ['ends the reply cleanly', (response) => response.end(), /before it was complete/, 'engine_broke', 'cooling'],
+    ['reports its own fault', sends('{"error": {"message": "boom", "code": 500}}'), /boom/, 'engine_error', 'ready'],
+    ["reports the client's", sends('{"error": {"message": "bad", "code": 400}}'), /bad/, 'rejected', 'ready'],
+  ])('an engine that %s after three events gives an error, and no retry', async (_, fail, message, ending, state) => {
     const { a, b, gateway, stateIs } = await start();
     let failNow = () => {};
     a.script = (response, request) => {
@@ -134,8 +136,8 @@ describe('after the first byte', () => {
     await expect(read()).rejects.toThrow(message);
     expect(chunks).toHaveLength(3);
     const record = await gateway.recordOf(response);
-    expect(record).toMatchObject({ ending: 'engine_broke', completion_tokens: 3, estimated: true });
-    await stateIs('a', 'cooling');
+    expect(record).toMatchObject({ ending, completion_tokens: 3, estimated: true });
+    await stateIs('a', state);
     expect(b.received).toEqual([]);
   });
 
@@ -189,6 +191,14 @@ describe('timeouts', () => {
 });
 
 describe('the breaker', () => {
+  test('counts failures that a retry hid from the client', async () => {
+    const { a, servedBy, stateIs } = await start({ router: { cooldown_seconds: 0, breaker: { open_for: '1m' } } });
+    a.script = hangsUp;
+    for (let i = 0; i < 6; i++) expect(await servedBy()).toBe('200 b');
+    await stateIs('a', 'open');
+    expect(a.received).toHaveLength(3);
+  });
+
   test('opens after faults in a row, lets one trial through after its wait, and closes on success', async () => {
     const { a, gateway, servedBy, stateIs } = await start({ router: { breaker: { failures: 2, open_for: '3s' } } });
     a.script = fails(500);

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
+import { rawHttp } from '../harness/raw-http.js';
 import { json, ScriptedEngine } from '../harness/scripted-engine.js';
 
 let engine: ScriptedEngine;
@@ -132,6 +133,15 @@ describe('headers', () => {
   });
 });
 
+test('the query stays behind', async () => {
+  expect((await forwarded('{"model":"m"}', '/v1/completions?autoload=true')).path).toBe('/v1/completions');
+});
+
+test('HTTP/1.0 is served', async () => {
+  const request = `POST /v1/completions HTTP/1.0\r\nx-api-key: ${gateway.key}\r\ncontent-length: 13\r\n\r\n{"model":"m"}`;
+  expect(await rawHttp(gateway.url, request)).toMatch(/^HTTP\/1.0 200/);
+});
+
 test('an engine can be named by host name', async () => {
   expect((await forwarded('{"model":"by-name"}')).body).toBe('{"model":"by-name"}');
 });
@@ -155,6 +165,20 @@ describe("an engine's error reaches the client in OpenAI's shape", () => {
       json(500, '', { 'content-length': 0 }),
       500,
       error('The engine answered with status 500.', 'server_error'),
+    ],
+    [
+      'a success with nothing in it',
+      json(200, '', { 'content-type': 'text/event-stream', 'content-length': 0 }),
+      502,
+      error('The engine answered 200, with no reply.', 'server_error', { code: 'engine_error' }),
+    ],
+    [
+      "a wrong `served_model`, which is not the client's fault",
+      json(404, { error: { message: 'The model `m` does not exist.' } }),
+      502,
+      error('The engine does not serve the model under the configured name.', 'server_error', {
+        code: 'engine_lacks_model',
+      }),
     ],
     ['a long one', json(400, { message: 'x'.repeat(900_000) }), 400, error('x'.repeat(2000), invalid)],
     [

@@ -96,6 +96,11 @@ test.each([
   expect(await gateway.recordOf(response)).toMatchObject(exact);
 });
 
+test("SGLang's flat error event is not taken for success", async () => {
+  const { response } = await relay([tokenEvent, 'data: {"object": "error", "message": "x", "code": 500}\n\n', done]);
+  expect(await gateway.recordOf(response)).toMatchObject({ ending: 'engine_error' });
+});
+
 test('an event without choices and without usage passes', async () => {
   const extra = 'data: {"choices":[],"usage":null,"sglext":{"a":1}}\n\n';
   expect((await relay([extra, usageEvent, done])).text).toBe(extra + done);

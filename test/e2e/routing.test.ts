@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { hashApiKey } from '../../common/api-key.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
@@ -98,6 +98,20 @@ describe('signals that cannot be trusted', () => {
       .poll(() => gateway.logs({ replica: 'a', request_id: undefined }))
       .toMatchObject([{ level: 'warn', cause }, { level: 'info' }]);
     expect(await gateway.metric('llmgw_endpoint_metrics_stale', { replica: 'a' })).toBe(0);
+  });
+
+  test('a frozen engine is avoided, and one whose /metrics alone hangs is not', async () => {
+    const [frozen, hanging] = await Promise.all(
+      [{}, { faults: '{"metrics":"hang"}' }].map((flags) => forThisTest(Sim.start(flags))),
+    );
+    process.kill(frozen.command.pid, 'SIGSTOP');
+    onTestFinished(() => void process.kill(frozen.command.pid, 'SIGCONT'));
+    const endpoints = Object.entries({ frozen, hanging }).map(([id, { url }]) => ({ id, url }));
+    const gateway = await forThisTest(Gateway.start({ models: [{ name: 'm', endpoints }] }));
+
+    await expect.poll(() => gateway.metric('llmgw_endpoint_state', { replica: 'frozen', state: 'ready' })).toBe(0);
+    await inParallel({ count: 6 }, async () => (await gateway.chat()).text());
+    expect((await hanging.stats()).completed).toBe(6);
   });
 
   test('an engine whose probes pass but which makes no tokens is ejected, and returns when it works', async () => {

@@ -107,7 +107,7 @@ describe('stopping', () => {
     return { gateway, reader, finish };
   }
 
-  test.each(['SIGINT', 'SIGTERM'] as const)(
+  test.each(['SIGINT', 'SIGTERM', 'SIGHUP'] as const)(
     '%s lets a stream finish, records it, and leaves no process',
     async (signal) => {
       const { gateway, reader, finish } = await withOpenStream();
@@ -128,11 +128,25 @@ describe('stopping', () => {
     },
   );
 
-  test('a second signal cuts what is left', async () => {
+  test('a signal that arrives twice, as Ctrl-C does under npm, counts once', async () => {
+    const { gateway, reader, finish } = await withOpenStream();
+    void gateway.command.stop('SIGINT');
+    await gateway.command.until(() => gateway.command.stderr.includes('signal again'));
+    void gateway.command.stop('SIGINT');
+    for (let i = 0; i < 50; i++) expect(await gateway.envoyStat('http.gateway.downstream_rq_active')).toBe(1);
+    finish();
+    expect(await reader.readToEnd()).toContain('[DONE]');
+    expect(await gateway.command.exited).toBe(0);
+    expect(gateway.logs({ service: 'up', level: 'warn' })).toEqual([]);
+  });
+
+  test('a later signal cuts what is left', async () => {
     const { gateway, reader } = await withOpenStream();
     void gateway.command.stop();
     await expect.poll(() => gateway.command.stderr).toContain('signal again');
-    expect(await gateway.command.stop()).toBe(0);
+    const insisting = setInterval(() => void gateway.command.stop(), 100);
+    onTestFinished(() => clearInterval(insisting));
+    expect(await gateway.command.exited).toBe(0);
     await expect(reader.readToEnd()).rejects.toThrow();
     expect(gateway.logs({ service: 'up', level: 'warn' })).toMatchObject([{ requests: 1 }]);
   });
