@@ -145,7 +145,9 @@ describe('stopping', () => {
     void gateway.command.stop();
     await expect.poll(() => gateway.command.stderr).toContain('signal again');
     const insisting = setInterval(() => void gateway.command.stop(), 100);
-    onTestFinished(() => clearInterval(insisting));
+    await gateway.command
+      .until(() => gateway.command.stderr.includes('cutting'))
+      .finally(() => clearInterval(insisting));
     expect(await gateway.command.exited).toBe(0);
     await expect(reader.readToEnd()).rejects.toThrow();
     expect(gateway.logs({ service: 'up', level: 'warn' })).toMatchObject([{ requests: 1 }]);
