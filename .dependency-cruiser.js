@@ -15,8 +15,8 @@ export default {
     mayImportOnly('common', ['proto']),
     forbid(
       'decisions-do-no-io',
-      { path: '^picker/scheduling/' },
-      { pathNot: '^(picker/scheduling/|common/(clock|random)\\.ts$)', dependencyTypesNot: ['type-only'] },
+      { path: '^picker/(admission|scheduling)/' },
+      { pathNot: '^(picker/(admission|scheduling)/|common/(clock|random)\\.ts$)', dependencyTypesNot: ['type-only'] },
     ),
     forbid('no-cycles', {}, { circular: true }),
     forbid('no-unresolved', {}, { couldNotResolve: true }),

@@ -5,9 +5,14 @@ const realProcesses = { testTimeout: 60_000, hookTimeout: 60_000, expect: { poll
 export default defineConfig({
   test: {
     maxWorkers: 2,
+    maxConcurrency: 8,
     projects: [
       {
-        test: { name: 'unit', include: ['{agent,common,deploy,envoy,picker}/**/*.test.ts'], testTimeout: 30_000 },
+        test: {
+          name: 'unit',
+          include: ['{agent,common,deploy,envoy,picker,test/bench}/**/*.test.ts'],
+          testTimeout: 120_000,
+        },
       },
       {
         test: {

@@ -14,6 +14,9 @@ export type Api = (typeof inferencePaths)[keyof typeof inferencePaths];
 export const healthPath = '/healthz';
 export const modelsPath = '/v1/models';
 
+/** How much longer than its TTL Envoy waits for a queued request, so that the picker's answer comes first. */
+export const queueGraceMs = 10_000;
+
 export const engineCluster = 'engines';
 
 /** Dynamic metadata: the picker's ordered `ip:port` list, in the place that the endpoint-picker protocol names. */

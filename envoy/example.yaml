@@ -68,8 +68,7 @@ static_resources:
                 merge_slashes: true
                 max_request_headers_kb: 60
                 request_headers_timeout: 60s
-                request_timeout: 86s
-                stream_idle_timeout: 3686s
+                stream_idle_timeout: 6670s
                 http_protocol_options:
                   accept_http_10: true
                   default_host_for_http_10: llmgw
@@ -214,6 +213,7 @@ static_resources:
                           --
                           -- It reads, from the namespace "llmgw":
                           --   withhold_usage   the picker asked for usage and the client did not, so the client must not see it
+                          --   report_first_token   the request's id, if its prefill is long enough that the picker must hear of its end
                           -- It writes, to the namespace "llmgw.meter":
                           --   first_token_us   when the first event passed, in microseconds since 1970
                           --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
@@ -235,6 +235,18 @@ static_resources:
 
                           local function record(handle, key, value)
                             handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
+                          end
+
+                          -- Calls llmgw.v1.Progress/FirstToken and does not wait. An id is under 126 bytes, so each length fits in one byte.
+                          local function tell_picker(handle, request_id)
+                            local message = string.char(0x0a, #request_id) .. request_id
+                            local headers = {
+                              [":method"] = "POST",
+                              [":path"] = "/llmgw.v1.Progress/FirstToken",
+                              [":authority"] = "pickers",
+                              ["content-type"] = "application/grpc",
+                            }
+                            handle:httpCall("pickers", headers, string.char(0, 0, 0, 0, #message) .. message, 1000, true)
                           end
 
                           -- Just enough JSON ----------------------------------------------------------------------------------------------------
@@ -309,10 +321,11 @@ static_resources:
                           local Stream = {}
                           Stream.__index = Stream
 
-                          function Stream.new(handle, withhold_usage)
+                          function Stream.new(handle, picked)
                             return setmetatable({
                               handle = handle,
-                              withhold_usage = withhold_usage,
+                              withhold_usage = picked.withhold_usage == true,
+                              report_first_token = picked.report_first_token,
                               partial = "", -- the start of a line whose end has not arrived; held back only while withholding usage
                               overlong = false, -- inside a line that outgrew MAX_LINE_BYTES
                               drop_blank = false, -- the last line was dropped, so the blank one that ends its event goes too
@@ -396,6 +409,7 @@ static_resources:
                             if self.events < self.next_report then return end
                             if self.next_report == 1 then
                               record(self.handle, "first_token_us", self.handle:timestampString(EnvoyTimestampResolution.MICROSECOND))
+                              if self.report_first_token then tell_picker(self.handle, self.report_first_token) end
                             end
                             record(self.handle, "progress", self.events .. " " .. self.bytes)
                             self.next_report = self.events + math.min(self.events, 256)
@@ -411,8 +425,8 @@ static_resources:
                             return (client_is_mid_line and "\n\n" or "\n") .. TRUNCATED
                           end
 
-                          local function meter_stream(handle, withhold_usage)
-                            local stream = Stream.new(handle, withhold_usage)
+                          local function meter_stream(handle, picked)
+                            local stream = Stream.new(handle, picked)
                             local last_chunk, last_output
                             for chunk in handle:bodyChunks() do
                               local input = chunk:getBytes(0, chunk:length())
@@ -454,7 +468,7 @@ static_resources:
 
                             if find(headers:get("content-type") or "", "text/event-stream", 1, true) then
                               headers:remove("content-length")
-                              meter_stream(handle, picked.withhold_usage == true)
+                              meter_stream(handle, picked)
                             else
                               meter_whole(handle)
                             end
@@ -477,6 +491,7 @@ static_resources:
                           host_selection_retry_max_attempts: 5
                       failure_mode_allow: true
                       message_timeout: 13s
+                      max_message_timeout: 3010s
                       allow_mode_override: true
                       mutation_rules:
                         allow_envoy: true

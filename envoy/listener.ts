@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
+import { maxQueueTtlMs } from '../common/config/routing-schema.js';
 import type { Config } from '../common/config/schema.js';
-import { destination, pickerNamespace } from '../common/envoy-contract.js';
+import { destination, pickerNamespace, queueGraceMs } from '../common/envoy-contract.js';
 import { packagePath } from '../common/package.js';
 import {
   certificate,
@@ -16,6 +17,8 @@ import { routeTable } from './routes.js';
 
 export const statPrefix = 'gateway';
 export const accessLogFlushMs = 100;
+
+const longestQueueMs = maxQueueTtlMs + queueGraceMs;
 
 export function gatewayListener(config: Config): JsonObject {
   const { tls } = config.gateway;
@@ -43,8 +46,7 @@ export function gatewayListener(config: Config): JsonObject {
 
 function httpManager(config: Config): JsonObject {
   const { timeouts, cors } = config.gateway;
-  // This timer runs until the request leaves for an engine, so it covers the picker's two replies as well.
-  const beforeDispatchMs = timeouts.upload.ms + 2 * pickerReplyMs(config);
+  const beforeDispatchMs = timeouts.upload.ms + longestQueueMs;
   return {
     stat_prefix: statPrefix,
     server_name: 'llmgw',
@@ -55,7 +57,6 @@ function httpManager(config: Config): JsonObject {
     merge_slashes: true,
     max_request_headers_kb: 60,
     request_headers_timeout: seconds(timeouts.upload.ms),
-    request_timeout: seconds(beforeDispatchMs),
     // A reply that is not streamed is silent until its end. The routes hold the limits that bite.
     stream_idle_timeout: seconds(beforeDispatchMs + timeouts.total.ms),
     // nginx speaks HTTP/1.0 to its upstreams unless told otherwise.
@@ -104,6 +105,7 @@ function pickerFilter(config: Config): JsonObject {
     // A picker's death must spare the streams that it has dispatched. The guard stops the requests that it has not.
     failure_mode_allow: true,
     message_timeout: seconds(pickerReplyMs(config)),
+    max_message_timeout: seconds(longestQueueMs),
     allow_mode_override: true,
     mutation_rules: { allow_envoy: true },
     processing_mode: {

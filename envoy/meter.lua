@@ -3,6 +3,7 @@
 --
 -- It reads, from the namespace "llmgw":
 --   withhold_usage   the picker asked for usage and the client did not, so the client must not see it
+--   report_first_token   the request's id, if its prefill is long enough that the picker must hear of its end
 -- It writes, to the namespace "llmgw.meter":
 --   first_token_us   when the first event passed, in microseconds since 1970
 --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
@@ -24,6 +25,18 @@ local TRUNCATED = 'data: {"error":{"message":"The engine ended its reply before 
 
 local function record(handle, key, value)
   handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
+end
+
+-- Calls llmgw.v1.Progress/FirstToken and does not wait. An id is under 126 bytes, so each length fits in one byte.
+local function tell_picker(handle, request_id)
+  local message = string.char(0x0a, #request_id) .. request_id
+  local headers = {
+    [":method"] = "POST",
+    [":path"] = "/llmgw.v1.Progress/FirstToken",
+    [":authority"] = "pickers",
+    ["content-type"] = "application/grpc",
+  }
+  handle:httpCall("pickers", headers, string.char(0, 0, 0, 0, #message) .. message, 1000, true)
 end
 
 -- Just enough JSON ----------------------------------------------------------------------------------------------------
@@ -98,10 +111,11 @@ end
 local Stream = {}
 Stream.__index = Stream
 
-function Stream.new(handle, withhold_usage)
+function Stream.new(handle, picked)
   return setmetatable({
     handle = handle,
-    withhold_usage = withhold_usage,
+    withhold_usage = picked.withhold_usage == true,
+    report_first_token = picked.report_first_token,
     partial = "", -- the start of a line whose end has not arrived; held back only while withholding usage
     overlong = false, -- inside a line that outgrew MAX_LINE_BYTES
     drop_blank = false, -- the last line was dropped, so the blank one that ends its event goes too
@@ -185,6 +199,7 @@ function Stream:report_progress(sent_bytes)
   if self.events < self.next_report then return end
   if self.next_report == 1 then
     record(self.handle, "first_token_us", self.handle:timestampString(EnvoyTimestampResolution.MICROSECOND))
+    if self.report_first_token then tell_picker(self.handle, self.report_first_token) end
   end
   record(self.handle, "progress", self.events .. " " .. self.bytes)
   self.next_report = self.events + math.min(self.events, 256)
@@ -200,8 +215,8 @@ function Stream:finish()
   return (client_is_mid_line and "\n\n" or "\n") .. TRUNCATED
 end
 
-local function meter_stream(handle, withhold_usage)
-  local stream = Stream.new(handle, withhold_usage)
+local function meter_stream(handle, picked)
+  local stream = Stream.new(handle, picked)
   local last_chunk, last_output
   for chunk in handle:bodyChunks() do
     local input = chunk:getBytes(0, chunk:length())
@@ -243,7 +258,7 @@ function envoy_on_response(handle)
 
   if find(headers:get("content-type") or "", "text/event-stream", 1, true) then
     headers:remove("content-length")
-    meter_stream(handle, picked.withhold_usage == true)
+    meter_stream(handle, picked)
   else
     meter_whole(handle)
   end

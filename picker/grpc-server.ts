@@ -8,9 +8,11 @@ import { serverCredentials, serviceDefinition } from '../common/grpc.js';
 import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
 import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
 import { ExternalProcessor } from '../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
+import { Progress } from '../proto/gen/llmgw/v1/progress_pb.js';
 
 interface Handlers {
   readonly process: UntypedHandleCall;
+  readonly firstToken: UntypedHandleCall;
   readonly streamAccessLogs: UntypedHandleCall;
   readonly streamAggregatedResources: UntypedHandleCall;
 }
@@ -21,7 +23,7 @@ const healthNames = ['', ExternalProcessor.typeName];
 const stopLimitMs = 500;
 
 /**
- * Serves the three things that Envoy asks of a picker, and health, on one port.
+ * Serves all that Envoy asks of a picker, and health, on one port.
  * Returns the way to stop, after which the process must exit: without channelz, grpc-js cannot close busy connections.
  */
 export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers): Promise<() => Promise<void>> {
@@ -34,7 +36,7 @@ export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers
   });
   const health = new HealthImplementation(Object.fromEntries(healthNames.map((name) => [name, 'SERVING'])));
   health.addToServer(server);
-  for (const service of [ExternalProcessor, AccessLogService, AggregatedDiscoveryService]) {
+  for (const service of [ExternalProcessor, AccessLogService, AggregatedDiscoveryService, Progress]) {
     server.addService(serviceDefinition(service), { ...handlers });
   }
 

@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import { create } from '@bufbuild/protobuf';
+import type { sendUnaryData } from '@grpc/grpc-js';
 import { InvalidArgumentError } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { type Address, formatAddress, isLoopback, parseAddress } from '../common/address.js';
@@ -6,7 +8,12 @@ import { createProgram, runProgram, stopSignal } from '../common/cli.js';
 import { systemClock } from '../common/clock.js';
 import type { Config } from '../common/config/schema.js';
 import { createLogger } from '../common/logging.js';
-import { Dispatcher } from './dispatcher.js';
+import {
+  type FirstTokenRequest,
+  type FirstTokenResponse,
+  FirstTokenResponseSchema,
+} from '../proto/gen/llmgw/v1/progress_pb.js';
+import { Dispatcher } from './admission/dispatcher.js';
 import { type ConfigOptions, ConfigSource } from './endpoints/config-source.js';
 import { EndpointDiscovery } from './endpoints/eds.js';
 import { FleetUpdater } from './endpoints/fleet-updater.js';
@@ -15,10 +22,10 @@ import { Scraper } from './endpoints/scraper.js';
 import { buildSnapshot } from './endpoints/snapshot.js';
 import { ExtProcService } from './extproc/service.js';
 import { serveEnvoy } from './grpc-server.js';
+import { DecisionMetrics } from './metrics/decision-metrics.js';
 import { RequestMetrics } from './metrics/request-metrics.js';
 import { serveMetrics } from './metrics/server.js';
 import { registerStateMetrics } from './metrics/state-metrics.js';
-import { Scheduler } from './scheduling/scheduler.js';
 import { readAccessLog } from './usage/access-log.js';
 import { Settlement } from './usage/settlement.js';
 
@@ -31,19 +38,21 @@ async function run(options: ConfigOptions): Promise<void> {
   const fleet = new Fleet(buildSnapshot(config), systemClock);
   const discovery = new EndpointDiscovery(log);
   const updater = new FleetUpdater(fleet, discovery, log);
-  const scraper = new Scraper(fleet, log);
+  const dispatcher = new Dispatcher(fleet, systemClock, Math.random);
+  const scraper = new Scraper(fleet, (replica) => dispatcher.replicaChanged(replica), log);
   const apply = async (next: Config): Promise<void> => {
     log.level = next.log_level;
     await updater.update(buildSnapshot(next));
+    dispatcher.fleetChanged();
     scraper.watchNewReplicas();
   };
   await apply(config);
 
   const registry = new Registry();
-  const dispatcher = new Dispatcher(fleet, new Scheduler(Math.random));
-  const extProc = new ExtProcService({ fleet, dispatcher, clock: systemClock }, log);
-  const settlement = new Settlement(fleet, new RequestMetrics(registry), log);
-  registerStateMetrics(registry, { fleet, extProc, config: source });
+  const metrics = new DecisionMetrics(registry);
+  const extProc = new ExtProcService({ fleet, dispatcher, metrics, clock: systemClock }, log);
+  const settlement = new Settlement(fleet, dispatcher, new RequestMetrics(registry), log);
+  registerStateMetrics(registry, { fleet, dispatcher, extProc, config: source });
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
 
   const metricsServer = await serveMetrics(config.picker.metrics_listen, registry);
@@ -51,6 +60,10 @@ async function run(options: ConfigOptions): Promise<void> {
     process: extProc.serve.bind(extProc),
     streamAggregatedResources: discovery.serve.bind(discovery),
     streamAccessLogs: (stream: Parameters<typeof readAccessLog>[0]) => readAccessLog(stream, settlement, log),
+    firstToken: ({ request }: { request: FirstTokenRequest }, reply: sendUnaryData<FirstTokenResponse>) => {
+      dispatcher.firstToken(request.requestId);
+      reply(null, create(FirstTokenResponseSchema));
+    },
   });
   source.watch(apply);
   updater.keepFresh();

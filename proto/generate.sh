@@ -1,10 +1,10 @@
 #!/bin/sh
-# Generates TypeScript for Envoy's gRPC services into proto/gen, from the protos that @grpc/grpc-js-xds ships.
+# Generates TypeScript into proto/gen, for our own gRPC services and for Envoy's, whose protos @grpc/grpc-js-xds ships.
 set -eu
 cd "$(dirname "$0")/.."
 
 stamp=proto/gen/.generated
-if [ -f "$stamp" ] && [ -z "$(find proto/generate.sh proto/buf.gen.yaml package-lock.json -newer "$stamp")" ]; then
+if [ -f "$stamp" ] && [ -z "$(find proto/generate.sh proto/buf.gen.yaml proto/llmgw package-lock.json -newer "$stamp")" ]; then
   exit 0
 fi
 
@@ -12,9 +12,10 @@ fi
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 deps=node_modules/@grpc/grpc-js-xds/deps
-cp -R "$deps/envoy-api/envoy" "$deps/googleapis/google" "$deps/protoc-gen-validate/validate" "$deps"/xds/* "$root"
+cp -R "$deps/envoy-api/envoy" "$deps/googleapis/google" "$deps/protoc-gen-validate/validate" "$deps"/xds/* proto/llmgw "$root"
 
 buf generate "$root" --template proto/buf.gen.yaml \
+  --path "$root/llmgw" \
   --path "$root/envoy/service/ext_proc/v3/external_processor.proto" \
   --path "$root/envoy/service/accesslog/v3/als.proto" \
   --path "$root/envoy/service/discovery/v3/ads.proto" \

@@ -11,7 +11,7 @@ export interface Finding {
 }
 
 export function findErrors(config: Config): Finding[] {
-  return [...duplicates(config), ...unknownProfiles(config), ...modelErrors(config), ...listenerErrors(config)];
+  return [...duplicates(config), ...unknownNames(config), ...modelErrors(config), ...listenerErrors(config)];
 }
 
 /** Dangling model names only warn: removing a model must not wait until every key and fallback has forgotten it. */
@@ -51,7 +51,11 @@ function* repeats(listed: readonly Entry[], describe: (value: string) => string)
   }
 }
 
-function* duplicates({ models, keys }: Config): Iterable<Finding> {
+function* duplicates({ models, keys, router }: Config): Iterable<Finding> {
+  yield* repeats(
+    router.admission.bands.map(({ name }, i) => ({ value: name, path: ['router', 'admission', 'bands', i] })),
+    (name) => `another band is already named \`${name}\`; rename one of them`,
+  );
   yield* repeats(
     models.flatMap((model, i) => [
       { value: model.name, path: ['models', i, 'name'] },
@@ -78,16 +82,27 @@ function* duplicates({ models, keys }: Config): Iterable<Finding> {
   );
 }
 
-function* unknownProfiles({ router, models, keys }: Config): Iterable<Finding> {
-  const known = Object.keys(router.profiles);
-  const references = [
-    { name: router.default_profile, path: ['router', 'default_profile'] },
-    ...models.map((model, i) => ({ name: model.routing_profile, path: ['models', i, 'routing_profile'] })),
-    ...keys.map((key, i) => ({ name: key.routing_profile, path: ['keys', i, 'routing_profile'] })),
-  ];
-  for (const { name, path } of references) {
-    if (name !== undefined && !known.includes(name)) {
-      yield { path, message: `unknown routing profile \`${name}\`; ${suggest(name, known)}` };
+function* unknownNames({ router, models, keys }: Config): Iterable<Finding> {
+  yield* unknown('routing profile', Object.keys(router.profiles), [
+    { value: router.default_profile, path: ['router', 'default_profile'] },
+    ...models.map((model, i) => ({ value: model.routing_profile, path: ['models', i, 'routing_profile'] })),
+    ...keys.map((key, i) => ({ value: key.routing_profile, path: ['keys', i, 'routing_profile'] })),
+  ]);
+  const bands = router.admission.bands.map(({ name }) => name);
+  yield* unknown('band', bands, [
+    { value: router.admission.default_band, path: ['router', 'admission', 'default_band'] },
+    ...keys.map((key, i) => ({ value: key.band, path: ['keys', i, 'band'] })),
+  ]);
+}
+
+function* unknown(
+  kind: string,
+  known: string[],
+  references: readonly { value?: string; path: Path }[],
+): Iterable<Finding> {
+  for (const { value, path } of references) {
+    if (value !== undefined && !known.includes(value)) {
+      yield { path, message: `unknown ${kind} \`${value}\`; ${suggest(value, known)}` };
     }
   }
 }
@@ -101,6 +116,9 @@ function* modelErrors({ models }: Config): Iterable<Finding> {
       const path = ['models', i, 'endpoints', j];
       if (endpoint.api_key !== undefined && endpoint.api_key_env !== undefined) {
         yield { path, message: 'the endpoint has both `api_key` and `api_key_env`; keep one' };
+      }
+      if (endpoint.priority_scheduling && endpoint.engine === 'llamacpp') {
+        yield { path, message: 'llama.cpp has no priorities; remove `priority_scheduling`' };
       }
       if (model.endpoints.slice(0, j).some(({ url, id }) => url === endpoint.url && id !== endpoint.id)) {
         yield { path, message: `\`${model.name}\` lists ${endpoint.url} twice; remove one` };

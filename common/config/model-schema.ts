@@ -12,6 +12,10 @@ const endpoint = is.mapping({
   pool: is.name.default('default'),
   priority: is.integer(0, 1_000_000).default(100),
   max_concurrency: is.integer(1, 100_000).optional(),
+  max_context: is.integer(1, 1_000_000_000).optional(),
+  cache_tokens: is.integer(1, 1_000_000_000).optional(),
+  prefill_tokens_per_sec: is.integer(1, 1_000_000_000).optional(),
+  priority_scheduling: is.boolean.default(false),
   metrics: metricNames,
 });
 

@@ -41,6 +41,8 @@ const key = is.mapping({
   sha256: is.sha256,
   models: is.list(is.name, 1000).optional(),
   routing_profile: is.name.optional(),
+  band: is.name.optional(),
+  tenant: is.name.optional(),
 });
 
 const underRouter = 'it belongs under `router`';
@@ -80,11 +82,8 @@ export const inactiveKeys: readonly string[] = [
   'store',
   'fabrics',
   'router.endpoint_cache_max_age',
-  'router.admission.queue_ttl',
-  'router.admission.queue_capacity_per_band',
-  'router.admission.bands',
-  'router.profiles.*.scorers.prefix',
-  'router.prefix',
+  'router.prefix.approx_tree.eviction_interval',
+  'router.prefix.kv_events',
   'models.*.slo',
   'models.*.source',
   'models.*.scaling',

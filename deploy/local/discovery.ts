@@ -6,7 +6,14 @@ import { parseJson } from '../../common/json.js';
 
 const keyVariable = 'LLMGW_ENGINE_API_KEY';
 
-const modelList = z.object({ data: z.array(z.object({ id: z.string(), owned_by: z.unknown().optional() })).min(1) });
+const tokens = z.int().min(1).optional().catch(undefined);
+const listedModel = z.object({
+  id: z.string(),
+  owned_by: z.unknown().optional(),
+  max_model_len: tokens,
+  meta: z.object({ n_ctx: tokens }).optional().catch(undefined),
+});
+const modelList = z.object({ data: z.array(listedModel).min(1) });
 const llamaCppProps = z.object({ total_slots: z.int().min(1) });
 
 /** Returns the config's `models`. Engines that serve the same model become its replicas. */
@@ -34,6 +41,7 @@ async function discoverEngine(url: string): Promise<{ models: string[] } & Recor
     url,
     engine,
     max_concurrency: props?.total_slots,
+    max_context: listed[0]?.max_model_len ?? listed[0]?.meta?.n_ctx,
     api_key_env: process.env[keyVariable] ? keyVariable : undefined,
   };
 }

@@ -1,12 +1,12 @@
 import { hashApiKey } from '../../common/api-key.js';
+import { suggest } from '../../common/suggest.js';
+import type { AdmissionPolicy } from '../admission/policy.js';
 import type { Snapshot } from '../endpoints/snapshot.js';
-import { type Refusal, refuse } from '../openai/refusal.js';
+import { quoted, type Refusal, refuse } from '../openai/refusal.js';
 import type { Caller } from './caller.js';
 
-const anonymous: Caller = { kind: 'caller', keyName: 'anonymous' };
-
-export function authenticate({ callers }: Snapshot, headers: ReadonlyMap<string, string>): Caller | Refusal {
-  if (callers === 'anyone') return anonymous;
+export function authenticate({ callers, admission }: Snapshot, headers: ReadonlyMap<string, string>): Caller | Refusal {
+  if (callers === 'anyone') return selfDeclared(admission, headers);
 
   // Some clients fill both headers, one of them with a placeholder.
   const bearer = /^bearer +(\S+)$/i.exec(headers.get('authorization') ?? '')?.[1];
@@ -18,4 +18,20 @@ export function authenticate({ callers }: Snapshot, headers: ReadonlyMap<string,
   return offered.length === 0
     ? refuse(401, 'missing_api_key', 'Send your key as `Authorization: Bearer KEY` or `x-api-key: KEY`.')
     : refuse(401, 'invalid_api_key', 'The key is not valid.');
+}
+
+const maxTenantLength = 256;
+
+/** Without keys there is nothing else to go by. With them, these headers are ignored. */
+function selfDeclared({ bands }: AdmissionPolicy, headers: ReadonlyMap<string, string>): Caller | Refusal {
+  const band = headers.get('x-llmgw-band') || undefined;
+  if (band !== undefined && !bands.has(band)) {
+    const advice = suggest(band.slice(0, 256), [...bands.keys()]);
+    return refuse(400, 'unknown_band', `Unknown band ${quoted(band)}; ${advice}`, 'x-llmgw-band');
+  }
+  const tenant = headers.get('x-llmgw-tenant') || 'anonymous';
+  if (tenant.length > maxTenantLength) {
+    return refuse(400, 'invalid_tenant', `A tenant's name may have ${maxTenantLength} characters.`, 'x-llmgw-tenant');
+  }
+  return { kind: 'caller', keyName: 'anonymous', band, tenant };
 }

@@ -5,6 +5,9 @@ export interface Caller {
   /** Catalog names, not aliases. Absent means every model; empty means none. */
   readonly allowedModels?: ReadonlySet<string>;
   readonly routingProfile?: string;
+  readonly band?: string;
+  /** Whom its requests count against when a band shares out its turns. */
+  readonly tenant: string;
 }
 
 export function mayUse(caller: Caller, model: { readonly name: string }): boolean {

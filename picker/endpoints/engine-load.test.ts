@@ -14,9 +14,11 @@ vllm:kv_cache_usage_perc{engine="0"} 0.25
 vllm:kv_cache_usage_perc{engine="1"} 0.5
 vllm:generation_tokens_total{engine="0"} 10
 vllm:generation_tokens_created{engine="0"} 1.79e+09
+vllm:cache_config_info{_block_size="1",block_size="16",engine="0",num_gpu_blocks="100"} 1.0
+vllm:cache_config_info{block_size="16",engine="1",num_gpu_blocks="100"} 1.0
 `;
   expect(readEngineLoad(text, metricNamesOf('vllm'))).toEqual({
-    load: { running: 7, waiting: 1, kvUsage: 0.5, progress: 10 },
+    load: { running: 7, waiting: 1, kvUsage: 0.5, progress: 10, cacheTokens: 3200 },
     missing: [],
   });
 });

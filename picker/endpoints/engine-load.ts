@@ -8,6 +8,8 @@ export interface EngineLoad {
   readonly kvUsage: number | undefined;
   /** Only its changes mean anything. */
   readonly progress: number | undefined;
+  /** The size of its KV memory. */
+  readonly cacheTokens: number | undefined;
 }
 
 export interface Reading {
@@ -30,8 +32,18 @@ export function readEngineLoad(text: string, names: MetricNames): Reading {
     waiting: required(names.waiting, sum),
     kvUsage: required(names.kvUsage, (values) => Math.min(1, Math.max(...values))),
     progress: progress.length === 0 ? undefined : sum(progress),
+    cacheTokens: cacheTokensOf(text) || undefined,
   };
   return { load, missing };
+}
+
+/** vLLM gives the size in the labels of a constant. llama.cpp does not give it. */
+function cacheTokensOf(text: string): number {
+  const vllm = seriesOf(text, 'vllm:cache_config_info').map(({ labels }) => {
+    const label = (name: string): number => Number(new RegExp(`(?:^|,)${name}="(\\d+)"`).exec(labels)?.[1] ?? 0);
+    return label('block_size') * label('num_gpu_blocks');
+  });
+  return sum(vllm.length > 0 ? vllm : valuesByWorker(text, 'sglang:max_total_num_tokens'));
 }
 
 function sum(values: readonly number[]): number {

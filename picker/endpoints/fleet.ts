@@ -25,9 +25,7 @@ export class Fleet {
     for (const endpoint of snapshot.endpoints) {
       const replica = unclaimed.get(identity(endpoint)) ?? new Replica(endpoint, snapshot.healthPolicy, this.clock);
       unclaimed.delete(identity(endpoint));
-      replica.endpoint = endpoint;
-      replica.health.policy = snapshot.healthPolicy;
-      replica.address = addresses.get(endpoint.url);
+      replica.configure(endpoint, snapshot.healthPolicy, addresses.get(endpoint.url));
       this.#byId.set(endpoint.id, replica);
       this.#byModel.set(endpoint.model, [...this.replicasOf(endpoint.model), replica]);
     }
@@ -39,7 +37,7 @@ export class Fleet {
   }
 
   get retired(): Replica[] {
-    return this.#retired.filter((replica) => replica.leases.size > 0);
+    return this.#retired.filter((replica) => replica.load.inflight > 0);
   }
 
   replicasOf(model: string): readonly Replica[] {

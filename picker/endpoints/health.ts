@@ -1,5 +1,4 @@
 import type { Clock } from '../../common/clock.js';
-import type { Health } from '../scheduling/candidate.js';
 import { Breaker, type BreakerPolicy } from './breaker.js';
 import type { EngineLoad } from './engine-load.js';
 
@@ -9,6 +8,12 @@ export interface HealthPolicy {
   readonly stallMs: number;
   readonly breaker: BreakerPolicy;
 }
+
+/**
+ * A suspect replica has failed requests lately, and serves only when nothing healthy can. One bad client can make every
+ * replica fail a few, and that must not take the model down. A replica that is down is known not to serve.
+ */
+export type Health = 'healthy' | 'suspect' | 'down';
 
 export const conditions = ['ready', 'cooling', 'half_open', 'open', 'stalled', 'unreachable'] as const;
 export type Condition = (typeof conditions)[number];
@@ -29,21 +34,16 @@ export class ReplicaHealth {
   ) {}
 
   get condition(): Condition {
-    const nowMs = this.clock.nowMs();
-    const breaker = this.#breaker.state(nowMs);
-    if (this.#refusedProbes >= probesUntilUnreachable) return 'unreachable';
-    if (this.#stalled) return 'stalled';
-    if (breaker === 'open') return 'open';
-    if (nowMs < this.#coolUntilMs || this.#refusedProbes > 0) return 'cooling';
-    return breaker === 'half-open' ? 'half_open' : 'ready';
+    return this.#conditionAt(this.clock.nowMs());
   }
 
-  get level(): Health {
-    switch (this.condition) {
+  /** Takes the time, because a decision asks every replica and reading the clock costs more than the answer. */
+  levelAt(nowMs: number): Health {
+    switch (this.#conditionAt(nowMs)) {
       case 'ready':
         return 'healthy';
       case 'half_open':
-        return this.#breaker.allows(this.clock.nowMs()) ? 'healthy' : 'suspect';
+        return this.#breaker.allows(nowMs) ? 'healthy' : 'suspect';
       case 'cooling':
       case 'open':
         return 'suspect';
@@ -51,6 +51,20 @@ export class ReplicaHealth {
       case 'unreachable':
         return 'down';
     }
+  }
+
+  /** The engine's port is closed, so whatever it had cached is gone. */
+  get isRefusing(): boolean {
+    return this.#refusedProbes > 0;
+  }
+
+  #conditionAt(nowMs: number): Condition {
+    const breaker = this.#breaker.state(nowMs);
+    if (this.#refusedProbes >= probesUntilUnreachable) return 'unreachable';
+    if (this.#stalled) return 'stalled';
+    if (breaker === 'open') return 'open';
+    if (nowMs < this.#coolUntilMs || this.isRefusing) return 'cooling';
+    return breaker === 'half-open' ? 'half_open' : 'ready';
   }
 
   dispatched(): void {
@@ -76,7 +90,7 @@ export class ReplicaHealth {
   /** The probe could connect. `load` is undefined if it got no metrics, which says nothing of the engine's health. */
   probeConnected(load: EngineLoad | undefined): void {
     const nowMs = this.clock.nowMs();
-    if (this.#refusedProbes > 0) {
+    if (this.isRefusing) {
       // The port is open again, so this is a new process, which is not to blame for the old one.
       this.#refusedProbes = 0;
       this.#coolUntilMs = -Infinity;

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { VirtualClock } from '../../common/virtual-clock.js';
-import { Lease, Replica } from './replica.js';
+import { candidateOf } from '../scheduling/candidate.js';
+import { Replica } from './replica.js';
 
 const policy = { cooldownMs: 15_000, stallMs: 60_000, breaker: { failures: 3, openMs: 1000, maxOpenMs: 3000 } };
 const load = (fields = {}) => ({ running: 0, waiting: 0, kvUsage: 0, progress: undefined, ...fields });
@@ -14,11 +15,11 @@ function setUp(endpoint = {}) {
 
 describe('health', () => {
   test('only failures in a row open the breaker', () => {
-    const { health } = setUp();
+    const { clock, health } = setUp();
     for (const step of ['failed', 'failed', 'succeeded', 'failed', 'failed'] as const) health[step]();
     expect(health.condition).toBe('ready');
     health.failed();
-    expect([health.condition, health.level]).toEqual(['open', 'suspect']);
+    expect([health.condition, health.levelAt(clock.nowMs())]).toEqual(['open', 'suspect']);
   });
 
   test('each failed trial doubles the wait up to the limit, and failures while it is open do not', () => {
@@ -28,7 +29,7 @@ describe('health', () => {
       clock.advance(waitMs - 1);
       expect(health.condition).toBe('open');
       clock.advance(1);
-      expect([health.condition, health.level]).toEqual(['half_open', 'healthy']);
+      expect([health.condition, health.levelAt(clock.nowMs())]).toEqual(['half_open', 'healthy']);
     }
   });
 
@@ -37,23 +38,23 @@ describe('health', () => {
     for (let i = 0; i < 3; i++) health.failed();
     clock.advance(1000);
     health.dispatched();
-    expect(health.level).toBe('suspect');
+    expect(health.levelAt(clock.nowMs())).toBe('suspect');
     clock.advance(1000);
-    expect(health.level).toBe('healthy');
+    expect(health.levelAt(clock.nowMs())).toBe('healthy');
   });
 
   test('a cooldown ends by itself', () => {
     const { clock, health } = setUp();
     health.coolDown();
     clock.advance(14_999);
-    expect(health.level).toBe('suspect');
+    expect(health.levelAt(clock.nowMs())).toBe('suspect');
     clock.advance(1);
-    expect(health.level).toBe('healthy');
+    expect(health.levelAt(clock.nowMs())).toBe('healthy');
   });
 
   test('refused probes make it suspect and then down, and its successor starts with a clean record', () => {
-    const { health } = setUp();
-    const levels = [1, 2, 3].map(() => (health.probeRefused(), health.level));
+    const { clock, health } = setUp();
+    const levels = [1, 2, 3].map(() => (health.probeRefused(), health.levelAt(clock.nowMs())));
     expect(levels).toEqual(['suspect', 'suspect', 'down']);
     for (let i = 0; i < 3; i++) health.failed();
     health.coolDown();
@@ -84,37 +85,92 @@ describe('health', () => {
 });
 
 describe('load', () => {
+  const work = () => ({ priority: 0, promptTokens: 10, uncachedTokens: 10 });
+
   test("leases since the last scrape are added to it, and others' requests still count", () => {
     const { replica } = setUp({ maxConcurrency: 4 });
-    const ours = new Lease(replica);
-    replica.scraped(load({ running: 3 }));
-    for (let i = 0; i < 3; i++) new Lease(replica);
-    expect(replica.asCandidate()).toMatchObject({ inflight: 4, running: 4, waiting: 2 });
-    ours.release();
-    expect(replica.asCandidate()).toMatchObject({ inflight: 3, running: 4, waiting: 1 });
+    const ours = work();
+    replica.load.add(ours);
+    replica.load.scrapeStarted();
+    replica.load.scraped(load({ running: 3 }));
+    for (let i = 0; i < 3; i++) replica.load.add(work());
+    expect(candidateOf(replica)).toMatchObject({ inflight: 4, running: 4, waiting: 2 });
+    replica.load.remove(ours);
+    expect(candidateOf(replica)).toMatchObject({ inflight: 3, running: 4, waiting: 1 });
+  });
+
+  test("a request that ends during a scrape is not taken for someone else's", () => {
+    const { replica } = setUp();
+    const ours = work();
+    replica.load.scrapeStarted();
+    replica.load.add(ours);
+    replica.load.remove(ours);
+    replica.load.scraped(load({ running: 1 }));
+    expect(replica.load.requests).toBe(0);
   });
 
   test('a failed scrape makes it unknown, not idle', () => {
     const { replica } = setUp();
-    replica.scraped(load({ running: 3 }));
-    replica.scraped(undefined);
-    expect(replica.asCandidate()).toMatchObject({ health: 'healthy', running: undefined, kvUsage: undefined });
+    replica.load.scraped(load({ running: 3 }));
+    replica.load.scraped(undefined);
+    expect(candidateOf(replica)).toMatchObject({ running: undefined, kvUsage: undefined });
+  });
+
+  test.each([
+    ['are unlimited without metrics', [], Infinity],
+    ['are not learnt from a quiet engine', [[3, 0]], 64],
+    [
+      'are guessed higher while the engine fills the guess',
+      [
+        [0, 0],
+        [64, 0],
+        [128, 0],
+      ],
+      256,
+    ],
+    [
+      'are learnt from a queue',
+      [
+        [0, 0],
+        [8, 2],
+        [3, 0],
+      ],
+      8,
+    ],
+    [
+      'are not lowered by the queue behind a long prefill',
+      [
+        [32, 2],
+        [5, 1],
+      ],
+      32,
+    ],
+    [
+      'are guessed anew once the engine runs more',
+      [
+        [8, 2],
+        [10, 0],
+      ],
+      20,
+    ],
+  ])('slots %s', (_, samples, slots) => {
+    const { replica } = setUp();
+    for (const [running, waiting] of samples) replica.load.scraped({ running, waiting });
+    expect(replica.load.slots).toBe(slots);
+  });
+
+  test('configured slots are never learnt over', () => {
+    const { replica } = setUp({ maxConcurrency: 32 });
+    replica.load.scraped({ running: 8, waiting: 2 });
+    expect(replica.load.slots).toBe(32);
   });
 
   test('the rate of completions settles at the true one', () => {
     const { clock, replica } = setUp();
     for (let i = 0; i < 1000; i++) {
       clock.advance(200);
-      replica.completed();
+      replica.load.completed();
     }
-    expect(replica.asCandidate().completionsPerSecond).toBeCloseTo(5, 1);
-  });
-
-  test('a released lease stays released, even if it is then moved', () => {
-    const [first, second] = [setUp().replica, setUp().replica];
-    const lease = new Lease(first);
-    lease.release();
-    lease.moveTo(second);
-    expect([first.leases.size, second.leases.size]).toEqual([0, 0]);
+    expect(replica.load.completionsPerSecond).toBeCloseTo(5, 1);
   });
 });

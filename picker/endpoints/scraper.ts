@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { EngineKind } from '../../common/config/routing-schema.js';
 import type { Logger } from '../../common/logging.js';
 import { readEngineLoad } from './engine-load.js';
@@ -12,6 +13,8 @@ const metricsFix: Readonly<Record<EngineKind, string>> = {
   llamacpp: "start llama-server with --metrics, and give the endpoint's `api_key` if it has one",
 };
 
+const hurriedMs = 200;
+
 /** What the log has last said of a replica, so that it reports changes and not states. */
 interface Reported {
   condition: Condition;
@@ -24,6 +27,7 @@ export class Scraper {
 
   constructor(
     private readonly fleet: Fleet,
+    private readonly onScraped: (replica: Replica) => void,
     private readonly log: Logger,
   ) {}
 
@@ -40,22 +44,23 @@ export class Scraper {
   async #loop(replica: Replica, reported: Reported): Promise<void> {
     while (this.fleet.replica(replica.endpoint.id) === replica) {
       await this.#scrape(replica, reported);
-      const jitteredMs = this.fleet.snapshot.router.scrape_interval.ms * (0.9 + 0.2 * Math.random());
-      await new Promise((resolve) => setTimeout(resolve, jitteredMs).unref());
+      this.onScraped(replica);
+      const { ms } = this.fleet.snapshot.router.scrape_interval;
+      const waitMs = (replica.load.wantsScrape ? Math.min(ms, hurriedMs) : ms) * (0.9 + 0.2 * Math.random());
+      await sleep(waitMs, undefined, { ref: false });
     }
     this.#watched.delete(replica);
   }
 
   async #scrape(replica: Replica, reported: Reported): Promise<void> {
     const { id, url, engine, apiKey, metricNames } = replica.endpoint;
+    replica.load.scrapeStarted();
     const result = replica.address
       ? await probe(replica.address, apiKey)
       : ({ kind: 'refused', cause: 'its host name does not resolve' } as const);
     const reading = result.kind === 'metrics' ? readEngineLoad(result.text, metricNames) : undefined;
-    const { running, waiting } = reading?.load ?? {};
-    const lacksCounts = running === undefined || waiting === undefined;
 
-    replica.scraped(lacksCounts ? undefined : reading?.load);
+    replica.load.scraped(reading?.load);
     if (result.kind === 'refused') replica.health.probeRefused();
     else replica.health.probeConnected(reading?.load);
 

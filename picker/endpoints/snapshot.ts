@@ -3,6 +3,7 @@ import { engineKeyOf } from '../../common/config/host-checks.js';
 import type { Config, EndpointConfig, KeyConfig, ModelConfig } from '../../common/config/schema.js';
 import { silenceLimitMs } from '../../common/envoy-contract.js';
 import type { Caller } from '../access/caller.js';
+import { type AdmissionPolicy, admissionPolicyOf } from '../admission/policy.js';
 import { RoutingProfile } from '../scheduling/routing-profile.js';
 import type { HealthPolicy } from './health.js';
 import { type MetricNames, metricNamesOf } from './metric-names.js';
@@ -16,9 +17,11 @@ export interface Snapshot {
   /** By the SHA-256 of their key. */
   readonly callers: ReadonlyMap<string, Caller> | 'anyone';
   readonly profiles: ReadonlyMap<string, RoutingProfile>;
+  readonly admission: AdmissionPolicy;
   readonly healthPolicy: HealthPolicy;
   readonly router: Config['router'];
   readonly maxBodyBytes: number;
+  readonly uploadLimitMs: number;
 }
 
 export interface Model {
@@ -27,6 +30,9 @@ export interface Model {
   /** Catalog names, in order of preference. */
   readonly fallbacks: readonly string[];
   readonly routingProfile: RoutingProfile;
+  /** The different ones among its endpoints: priorities from the highest, contexts from the smallest. */
+  readonly priorities: readonly number[];
+  readonly contextSizes: readonly number[];
 }
 
 export interface Endpoint {
@@ -39,31 +45,43 @@ export interface Endpoint {
   readonly pool: string;
   readonly priority: number;
   readonly maxConcurrency: number | undefined;
+  /** Infinity if it is not known. */
+  readonly maxContextTokens: number;
+  readonly cacheTokens: number | undefined;
+  readonly prefillTokensPerMs: number | undefined;
+  /** Whether the engine orders its own queue by a request's `priority`. */
+  readonly takesPriority: boolean;
   readonly metricNames: MetricNames;
 }
 
 export function buildSnapshot(config: Config): Snapshot {
   const { router } = config;
-  const thresholds = {
-    targetWaiting: router.admission.target_waiting_per_replica,
-    kvCeiling: router.admission.kv_ceiling,
-  };
+  const admission = admissionPolicyOf(router.admission);
   const profiles = new Map(
-    Object.entries(router.profiles).map(([name, profile]) => [name, new RoutingProfile(profile, thresholds)]),
+    Object.entries(router.profiles).map(([name, profile]) => [name, new RoutingProfile(profile, admission)]),
   );
   const catalogNames = new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, model.name])));
   const inCatalog = (names: readonly string[]): string[] => names.flatMap((name) => catalogNames.get(name) ?? []);
 
-  const modelOf = ({ name, fallbacks, routing_profile = router.default_profile }: ModelConfig): Model => {
+  const modelOf = ({ name, fallbacks, endpoints, routing_profile = router.default_profile }: ModelConfig): Model => {
     const routingProfile = profiles.get(routing_profile);
     if (!routingProfile) throw new Error(`the config's check let the unknown profile ${routing_profile} through`);
-    return { kind: 'model', name, fallbacks: inCatalog(fallbacks), routingProfile };
+    return {
+      kind: 'model',
+      name,
+      fallbacks: inCatalog(fallbacks),
+      routingProfile,
+      priorities: [...new Set(endpoints.map(({ priority }) => priority))].sort((a, b) => b - a),
+      contextSizes: [...new Set(endpoints.map(({ max_context = Infinity }) => max_context))].sort((a, b) => a - b),
+    };
   };
   const callerOf = (key: KeyConfig): Caller => ({
     kind: 'caller',
     keyName: key.name,
     allowedModels: key.models && new Set(inCatalog(key.models)),
     routingProfile: key.routing_profile,
+    band: key.band,
+    tenant: key.tenant ?? key.name,
   });
 
   return {
@@ -72,6 +90,7 @@ export function buildSnapshot(config: Config): Snapshot {
     endpoints: config.models.flatMap((model) => model.endpoints.map((listed) => endpointOf(listed, model, config))),
     callers: config.auth === 'none' ? 'anyone' : new Map(config.keys.map((key) => [key.sha256, callerOf(key)])),
     profiles,
+    admission,
     healthPolicy: {
       cooldownMs: router.cooldown_seconds.ms,
       stallMs: silenceLimitMs(config),
@@ -83,6 +102,7 @@ export function buildSnapshot(config: Config): Snapshot {
     },
     router,
     maxBodyBytes: config.gateway.max_body_size.bytes,
+    uploadLimitMs: config.gateway.timeouts.upload.ms,
   };
 }
 
@@ -101,6 +121,10 @@ function endpointOf(listed: EndpointConfig, model: ModelConfig, { router }: Conf
     pool: listed.pool,
     priority: listed.priority,
     maxConcurrency: listed.max_concurrency,
+    maxContextTokens: listed.max_context ?? Infinity,
+    cacheTokens: listed.cache_tokens,
+    prefillTokensPerMs: listed.prefill_tokens_per_sec && listed.prefill_tokens_per_sec / 1000,
+    takesPriority: listed.priority_scheduling,
     metricNames: metricNamesOf(listed.engine, { ...router.engine_metrics[listed.engine], ...listed.metrics }),
   };
 }

@@ -1,6 +1,6 @@
 import type { JsonObject } from '@bufbuild/protobuf';
 import type { Clock } from '../../common/clock.js';
-import { type Api, destination, healthPath, pickerNamespace, type RouteName } from '../../common/envoy-contract.js';
+import { type Api, healthPath, pickerNamespace } from '../../common/envoy-contract.js';
 import { asBuffer } from '../../common/grpc.js';
 import type {
   HttpBody,
@@ -9,49 +9,69 @@ import type {
 } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { authenticate } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
-import type { Dispatch, Dispatcher } from '../dispatcher.js';
+import type { Decision, Dispatch, Dispatcher } from '../admission/dispatcher.js';
+import { type Band, bandOf } from '../admission/policy.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
-import { engineBody } from '../openai/engine-body.js';
+import type { DecisionMetrics } from '../metrics/decision-metrics.js';
 import { normaliseEngineError } from '../openai/engine-error.js';
 import { modelEntry, modelList, resolveModel } from '../openai/models.js';
-import { quoted, type Refusal, refuse } from '../openai/refusal.js';
+import { type Refusal, refuse } from '../openai/refusal.js';
 import { type InferenceRequest, readRequest } from '../openai/request.js';
 import { encodeNote, type RequestNote } from '../usage/request-note.js';
-import { headersForClient, headersForEngine, headersForError, headersToDrop, readHeaders } from './headers.js';
-import { checkBodyHeaders, pathOf, targetOf, ticketFor } from './intake.js';
+import { headersForClient, headersForError, headersToDrop, readHeaders } from './headers.js';
+import { checkBodyHeaders, pathOf, refusalFor, targetOf, ticketFor } from './intake.js';
 import * as replies from './replies.js';
+import { followRetries, route } from './routing.js';
 
 export interface ExchangeParts {
   readonly fleet: Fleet;
   readonly dispatcher: Dispatcher;
+  readonly metrics: DecisionMetrics;
   readonly clock: Clock;
 }
+
+/** Sends Envoy a message. It takes a function, so that a fault in making one costs only this request. */
+type Send = (make: () => ProcessingResponse) => void;
 
 type Phase =
   | { readonly name: 'start' }
   | { readonly name: 'authenticated'; readonly api: Api; readonly caller: Caller; readonly headers: HeaderMap }
+  | { readonly name: 'deciding' }
   | { readonly name: 'dispatched'; readonly dispatch: Dispatch; readonly queueMs: number }
   | { readonly name: 'engine-error'; readonly replica: Replica; readonly headers: HeaderMap };
 
 type HeaderMap = ReadonlyMap<string, string>;
 
+interface Pending {
+  readonly api: Api;
+  readonly body: Buffer;
+  readonly request: InferenceRequest;
+  readonly model: string;
+  readonly band: Band;
+  readonly askedAtMs: number;
+}
+
 const maxErrorBytes = 2 ** 20;
 
 /** One request, as Envoy shows it to the picker. The methods are Envoy's phases, in order. */
 export class Exchange {
-  requestId: string | undefined;
+  requestId = '';
   #phase: Phase = { name: 'start' };
   #note: RequestNote = {};
-  #dispatch: Dispatch | undefined;
+  /** Gives up what the request holds at present: its upload timer, its place in the queue, or its lease. */
+  #letGo: (() => void) | undefined;
 
-  constructor(private readonly parts: ExchangeParts) {}
+  constructor(
+    private readonly parts: ExchangeParts,
+    private readonly send: Send,
+  ) {}
 
   /** Authenticates, so that Envoy buffers no body for a stranger. */
   onRequestHeaders(message: HttpHeaders): ProcessingResponse {
     const { snapshot } = this.parts.fleet;
     const headers = readHeaders(message);
-    this.requestId = headers.get('x-request-id');
+    this.requestId = headers.get('x-request-id') ?? '';
     if (pathOf(headers) === healthPath) return replies.answer({ status: 200, json: { status: 'ok' }, reason: 'ok' });
 
     const target = targetOf(headers);
@@ -72,58 +92,67 @@ export class Exchange {
     if (message.endOfStream) return this.refuse(refuse(400, 'invalid_json', 'The body is empty; send a JSON object.'));
     const hopeless = checkBodyHeaders(snapshot, headers);
     if (hopeless) return this.refuse(hopeless);
+
     this.#phase = { name: 'authenticated', api: target.api, caller, headers };
+    // Envoy's own limit on an upload would count the time in the queue too.
+    this.#letGo = this.parts.clock.after(snapshot.uploadLimitMs, () =>
+      this.send(() => this.refuse(refuse(408, 'request_timeout', 'The request did not arrive in time.'))),
+    );
     // The query goes too: some engines take options from it.
     return replies.continueRequest({ set: { ':path': pathOf(headers) }, remove: headersToDrop(headers) });
   }
 
-  /** Reads the body, chooses replicas and takes a lease. */
-  onRequestBody(message: HttpBody): ProcessingResponse {
+  /** Reads the body and asks for a decision. To queue a request is to leave this message unanswered. */
+  onRequestBody(message: HttpBody): ProcessingResponse | undefined {
     const { api, caller, headers } = this.#expect('authenticated');
-    const { fleet, dispatcher, clock } = this.parts;
+    const { fleet, dispatcher, metrics, clock } = this.parts;
     const body = asBuffer(message.body);
+    this.#letGo?.();
 
-    const request = readRequest(body, fleet.snapshot.router.media_hosts);
+    const request = readRequest(body, fleet.snapshot.router);
     if (request.kind === 'refusal') return this.refuse(request);
     const model = resolveModel(fleet.snapshot, caller, request.model);
     if (model.kind === 'refusal') return this.refuse(model);
-    this.#note = { ...this.#note, model: model.name };
-    const ticket = ticketFor(fleet, { caller, model, headers });
+    const band = bandOf(fleet.snapshot.admission, caller.band);
+    this.#note = { ...this.#note, model: model.name, band: band.name };
+    const ticket = ticketFor(fleet, { requestId: this.requestId, caller, model, headers, request });
     if (ticket.kind === 'refusal') return this.refuse(ticket);
 
-    const askedAtMs = clock.nowMs();
-    const dispatch = (this.#dispatch = dispatcher.dispatch(ticket));
-    if (!dispatch) return this.refuse(this.#noEndpoint(model.name));
-    const queueMs = clock.nowMs() - askedAtMs;
-
-    this.#phase = { name: 'dispatched', dispatch, queueMs };
-    this.#note = {
-      ...this.#note,
-      model: dispatch.replicas[0].endpoint.model,
-      dispatch: {
-        api,
-        estimatedPromptTokens: request.estimatedPromptTokens,
-        queueMs: Math.round(queueMs),
-        replicas: dispatch.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address })),
-      },
+    this.#phase = { name: 'deciding' };
+    const pending = { api, body, request, model: model.name, band, askedAtMs: clock.nowMs() };
+    const withdraw = dispatcher.decide(ticket, (decision) => this.send(() => this.#onDecision(decision, pending)));
+    if (!withdraw) return undefined;
+    this.#letGo = () => {
+      withdraw();
+      metrics.clientLeft(band.name);
     };
-    return this.#route(body, request, dispatch);
+    return replies.keepWaiting(band.ttlMs);
   }
 
-  #route(body: Buffer, request: InferenceRequest, dispatch: Dispatch): ProcessingResponse {
-    const { inject_usage, continuous_usage, forward_fields } = this.parts.fleet.snapshot.router;
-    const changes = {
-      set: headersForEngine(dispatch, request.streamed),
-      body: engineBody(body, request, {
-        servedModel: dispatch.replicas[0].endpoint.servedModel,
-        usage: !inject_usage ? 'as-asked' : continuous_usage ? 'continuous' : 'final',
-        forwardFields: forward_fields,
-      }),
+  #onDecision(decision: Decision, { api, body, request, model, band, askedAtMs }: Pending): ProcessingResponse {
+    const { fleet, metrics, clock } = this.parts;
+    // Bound, not wrapped: a closure made here would keep the body alive for as long as the stream runs.
+    this.#letGo = decision.kind === 'dispatch' ? decision.lease.release.bind(decision.lease) : undefined;
+    const queueMs = clock.nowMs() - askedAtMs;
+    const { estimatedPromptTokens } = request;
+    metrics.decided({ model, band: band.name, promptTokens: estimatedPromptTokens }, decision, queueMs);
+    this.#note = { ...this.#note, queueMs: Math.round(queueMs) };
+    if (decision.kind === 'rejection') return this.refuse(refusalFor(decision, model, fleet.snapshot));
+
+    this.#phase = { name: 'dispatched', dispatch: decision, queueMs };
+    const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
+    this.#note = {
+      ...this.#note,
+      model: decision.replicas[0].endpoint.model,
+      dispatch: { api, estimatedPromptTokens, replicas, charge: decision.charge },
     };
-    const route: RouteName = request.streamed ? 'streamed' : 'whole';
-    return replies.routeRequest(changes, {
-      [destination.namespace]: { [destination.key]: dispatch.replicas.map(({ address }) => address).join(',') },
-      ...this.#metadata({ route, withhold_usage: inject_usage && !request.wantsUsage }),
+    return route(fleet.snapshot, {
+      requestId: this.requestId,
+      body,
+      request,
+      band,
+      dispatch: decision,
+      note: this.#note,
     });
   }
 
@@ -134,12 +163,11 @@ export class Exchange {
     const { dispatch, queueMs } = this.#phase;
     const replica = followRetries(dispatch, attributes);
     const headers = readHeaders(message);
-    const set = headersForClient(replica.endpoint, queueMs);
-    const isReply = headers.get(':status') === '200' && !message.endOfStream;
-    if (isReply || attributes['response.code_details'] !== 'via_upstream') {
-      return replies.continueResponse({ set });
-    }
+    const set = headersForClient(replica.endpoint, queueMs, dispatch.cacheDecision);
+    if (headers.get(':status') === '200' && !message.endOfStream) return replies.continueResponse({ set });
 
+    dispatch.lease.notServed();
+    if (attributes['response.code_details'] !== 'via_upstream') return replies.continueResponse({ set });
     this.#phase = { name: 'engine-error', replica, headers };
     if (!message.endOfStream) return replies.askForResponseBody({ set });
     const error = this.#engineError('');
@@ -152,7 +180,7 @@ export class Exchange {
 
   /** The reply ended, the client left or the engine failed. These look alike here; the access log tells them apart. */
   onEnd(): void {
-    this.#dispatch?.lease.release();
+    this.#letGo?.();
   }
 
   refuse({ status, error, retryAfterSeconds }: Refusal): ProcessingResponse {
@@ -164,15 +192,8 @@ export class Exchange {
         ...(status === 401 && { 'www-authenticate': 'Bearer' }),
         ...(retryAfterSeconds !== undefined && { 'retry-after': String(retryAfterSeconds) }),
       },
-      dynamicMetadata: this.#metadata(),
+      dynamicMetadata: { [pickerNamespace]: { note: encodeNote(this.#note) } },
     });
-  }
-
-  #noEndpoint(model: string): Refusal {
-    return {
-      ...refuse(503, 'no_endpoint', `No engine for the model ${quoted(model)} is available.`),
-      retryAfterSeconds: Math.ceil(this.parts.fleet.snapshot.router.scrape_interval.ms / 1000),
-    };
   }
 
   #engineError(engineBody: string): { set: replies.Headers; body: Buffer } {
@@ -184,27 +205,8 @@ export class Exchange {
     };
   }
 
-  #metadata(fields?: JsonObject): JsonObject {
-    return { [pickerNamespace]: { ...fields, note: encodeNote(this.#note) } };
-  }
-
   #expect<Name extends Phase['name']>(name: Name): Extract<Phase, { name: Name }> {
     if (this.#phase.name !== name) throw new Error(`Envoy sent a message for phase ${name} in ${this.#phase.name}`);
     return this.#phase as Extract<Phase, { name: Name }>;
   }
-}
-
-/** Moves the lease to the replica that Envoy ended up on, and blames those that failed before it. */
-function followRetries({ replicas, lease }: Dispatch, attributes: JsonObject): Replica {
-  const index = replicas.findIndex(({ address }) => address === attributes['upstream.address']);
-  const served = replicas[index] ?? replicas[0];
-  // Envoy skips an address that it does not know without counting an attempt, and then no one is to blame.
-  if (index + 1 === attributes['upstream.request_attempt_count']) {
-    for (const { health } of replicas.slice(0, index)) {
-      health.coolDown();
-      health.failed();
-    }
-  }
-  lease.moveTo(served);
-  return served;
 }

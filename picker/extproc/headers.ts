@@ -1,7 +1,7 @@
 // Which headers cross the gateway, in each direction.
 import { asBuffer } from '../../common/grpc.js';
 import type { HttpHeaders } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
-import type { Dispatch } from '../dispatcher.js';
+import type { Dispatch } from '../admission/dispatcher.js';
 import type { Endpoint } from '../endpoints/snapshot.js';
 import type { EngineError } from '../openai/engine-error.js';
 import type { Headers } from './replies.js';
@@ -37,13 +37,13 @@ export function headersForEngine({ replicas }: Dispatch, streamed: boolean): Hea
   };
 }
 
-export function headersForClient({ id, pool, model }: Endpoint, queueMs: number): Headers {
+export function headersForClient({ id, pool, model }: Endpoint, queueMs: number, cacheDecision: string): Headers {
   return {
     'x-llmgw-replica': id,
     'x-llmgw-pool': pool,
     'x-llmgw-served-model': model,
     'x-llmgw-queue-ms': String(Math.round(queueMs)),
-    'x-llmgw-cache-decision': 'no_tree',
+    'x-llmgw-cache-decision': cacheDecision,
   };
 }
 

@@ -1,12 +1,15 @@
 // What the picker makes of a request before any replica is involved. Each step returns a refusal or its result.
 import { unescape } from 'node:querystring';
+import { crc32 } from 'node:zlib';
 import { type Api, inferencePaths, modelsPath } from '../../common/envoy-contract.js';
 import { suggest } from '../../common/suggest.js';
 import { type Caller, mayUse } from '../access/caller.js';
-import type { Ticket } from '../dispatcher.js';
+import type { Rejection } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Model, Snapshot } from '../endpoints/snapshot.js';
 import { quoted, type Refusal, refuse } from '../openai/refusal.js';
+import type { InferenceRequest } from '../openai/request.js';
+import type { Ticket } from '../scheduling/ticket.js';
 
 export type Target =
   | { readonly kind: 'inference'; readonly api: Api }
@@ -45,13 +48,15 @@ export function checkBodyHeaders(snapshot: Snapshot, headers: ReadonlyMap<string
 }
 
 interface Asked {
+  readonly requestId: string;
+  readonly request: InferenceRequest;
   readonly caller: Caller;
   readonly model: Model;
   readonly headers: ReadonlyMap<string, string>;
 }
 
-export function ticketFor(fleet: Fleet, { caller, model, headers }: Asked): Ticket | Refusal {
-  const { profiles } = fleet.snapshot;
+export function ticketFor(fleet: Fleet, { requestId, request, caller, model, headers }: Asked): Ticket | Refusal {
+  const { profiles, router } = fleet.snapshot;
   const profile = headers.get('x-llmgw-profile') || undefined;
   if (profile !== undefined && !profiles.has(profile)) {
     const advice = suggest(profile.slice(0, 256), [...profiles.keys()]);
@@ -65,10 +70,40 @@ export function ticketFor(fleet: Fleet, { caller, model, headers }: Asked): Tick
     return refuse(400, 'unknown_replica', message, 'x-llmgw-replica');
   }
 
+  const session = headers.get(router.prefix.session_affinity.header) || request.user;
   return {
     kind: 'ticket',
+    requestId,
+    band: caller.band,
+    tenant: caller.tenant,
     models: [model.name, ...model.fallbacks.filter((name) => mayUse(caller, { name }))],
     routingProfile: profile ?? caller.routingProfile,
     pinnedReplica,
+    bodyBytes: request.bodyBytes,
+    streamed: request.streamed,
+    promptTokens: request.estimatedPromptTokens,
+    maxOutputTokens: request.maxOutputTokens,
+    prefix: request.prefix,
+    session: session ? crc32(`${caller.tenant}\n${session}`) | 0 : undefined,
   };
+}
+
+export function refusalFor({ reason }: Rejection, model: string, { router }: Snapshot): Refusal {
+  const busy = `The model ${quoted(model)} is busy`;
+  switch (reason) {
+    case 'no_endpoint':
+      return {
+        ...refuse(503, 'no_endpoint', `No engine for the model ${quoted(model)} is available.`),
+        retryAfterSeconds: Math.ceil(router.scrape_interval.ms / 1000),
+      };
+    case 'full':
+      return { ...refuse(503, 'queue_full', `${busy}, and the queue is full.`), retryAfterSeconds: 5 };
+    case 'displaced':
+      return {
+        ...refuse(503, 'queue_full', `${busy}, and another request took this one's place in the queue.`),
+        retryAfterSeconds: 5,
+      };
+    case 'ttl':
+      return refuse(504, 'queue_timeout', `${busy}, and the request waited too long.`);
+  }
 }

@@ -1,6 +1,7 @@
 // The picker's messages to Envoy.
 import { create, type JsonObject, type MessageInitShape } from '@bufbuild/protobuf';
-import { pickerReplyDetails } from '../../common/envoy-contract.js';
+import { durationFromMs } from '@bufbuild/protobuf/wkt';
+import { pickerReplyDetails, queueGraceMs } from '../../common/envoy-contract.js';
 import { HeaderValueOption_HeaderAppendAction } from '../../proto/gen/envoy/config/core/v3/base_pb.js';
 import {
   ProcessingMode_BodySendMode,
@@ -45,6 +46,11 @@ export function continueRequest(changes: Changes): ProcessingResponse {
   return create(ProcessingResponseSchema, {
     response: { case: 'requestHeaders', value: { response: changed(changes) } },
   });
+}
+
+/** Has Envoy wait for the reply to the body until a little after the picker would give up on it. */
+export function keepWaiting(ttlMs: number): ProcessingResponse {
+  return create(ProcessingResponseSchema, { overrideMessageTimeout: durationFromMs(ttlMs + queueGraceMs) });
 }
 
 /** Has Envoy match its routes again, now on this metadata. */

@@ -18,20 +18,22 @@ export class ExtProcService {
   ) {}
 
   serve(stream: ServerDuplexStream<ProcessingRequest, ProcessingResponse>): void {
-    const exchange = new Exchange(this.parts);
     let ended = false;
     this.openStreams++;
 
-    stream.on('data', (message: ProcessingRequest) => {
+    const send = (make: () => ProcessingResponse | undefined): void => {
       // A message can still be in the queue when its stream is cancelled, and a lease taken for it would never end.
       if (ended) return;
       try {
-        stream.write(reply(exchange, message));
+        const message = make();
+        if (message) stream.write(message);
       } catch (error) {
         this.log.error({ request_id: exchange.requestId, err: error }, 'the picker failed on a request');
         stream.write(exchange.refuse(refuse(500, 'gateway_error', 'The gateway failed on this request.')));
       }
-    });
+    };
+    const exchange = new Exchange(this.parts, send);
+    stream.on('data', (message: ProcessingRequest) => send(() => reply(exchange, message)));
 
     // `end` is Envoy's half of a graceful close, which must be answered or Envoy resets the stream. `cancelled` comes
     // once on every stream, however it ends.
@@ -46,7 +48,7 @@ export class ExtProcService {
   }
 }
 
-function reply(exchange: Exchange, { request, attributes }: ProcessingRequest): ProcessingResponse {
+function reply(exchange: Exchange, { request, attributes }: ProcessingRequest): ProcessingResponse | undefined {
   switch (request.case) {
     case 'requestHeaders':
       return exchange.onRequestHeaders(request.value);

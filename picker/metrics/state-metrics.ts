@@ -1,10 +1,14 @@
 // Gauges are read from the picker's state when Prometheus asks. So they cannot drift, they cost a request nothing, and a
 // replica that has left takes its series along.
 import { Gauge, type Registry } from 'prom-client';
+import type { Dispatcher } from '../admission/dispatcher.js';
+import { saturationOf } from '../admission/headroom.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import { conditions } from '../endpoints/health.js';
+import { candidateOf } from '../scheduling/candidate.js';
 
 interface State {
+  readonly dispatcher: Dispatcher;
   readonly fleet: Fleet;
   readonly extProc: { readonly openStreams: number };
   readonly config: { readonly isCurrent: boolean };
@@ -13,7 +17,7 @@ interface State {
 /** Label values, in the order of their names, and the value. Samples with the same labels add up. */
 type Sample = readonly [labels: readonly string[], value: number];
 
-export function registerStateMetrics(registry: Registry, { fleet, extProc, config }: State): void {
+export function registerStateMetrics(registry: Registry, { fleet, dispatcher, extProc, config }: State): void {
   const gauge = (name: string, labelNames: string[], help: string, read: () => Sample[]): void => {
     new Gauge({
       name,
@@ -31,7 +35,7 @@ export function registerStateMetrics(registry: Registry, { fleet, extProc, confi
     fleet.replicas.map(({ endpoint: { id, model, pool, engine, url } }) => [[id, model, pool, engine, url], 1]),
   );
   gauge('llmgw_endpoint_inflight', ['replica'], "This picker's requests on a replica.", () =>
-    [...fleet.replicas, ...fleet.retired].map(({ endpoint, leases }) => [[endpoint.id], leases.size]),
+    [...fleet.replicas, ...fleet.retired].map(({ endpoint, load }) => [[endpoint.id], load.inflight]),
   );
   gauge('llmgw_endpoint_state', ['replica', 'state'], "1 for a replica's present state.", () =>
     fleet.replicas.flatMap(({ endpoint, health }) =>
@@ -44,7 +48,7 @@ export function registerStateMetrics(registry: Registry, { fleet, extProc, confi
     ),
   );
   gauge('llmgw_endpoint_metrics_stale', ['replica'], "1 while a replica's load is unknown.", () =>
-    fleet.replicas.map(({ endpoint, metricsAreStale }) => [[endpoint.id], Number(metricsAreStale)]),
+    fleet.replicas.map(({ endpoint, load }) => [[endpoint.id], Number(!load.isScraped)]),
   );
   gauge('llmgw_endpoint_score', ['replica'], "A replica's score under its model's routing profile.", () =>
     scoresByModel(fleet).flatMap(({ ids, totals }) => ids.map((id, i): Sample => [[id], totals[i] ?? 0])),
@@ -54,6 +58,32 @@ export function registerStateMetrics(registry: Registry, { fleet, extProc, confi
       [...byScorer].flatMap(([scorer, values]) => ids.map((id, i): Sample => [[scorer, id], values[i] ?? 0])),
     ),
   );
+  gauge('llmgw_endpoint_prefill_tokens', ['replica'], 'Uncached tokens that a replica has yet to prefill.', () =>
+    fleet.replicas.map(({ endpoint, load }) => [[endpoint.id], load.prefillTokens]),
+  );
+  gauge(
+    'llmgw_pool_saturation',
+    ['model', 'pool'],
+    "The mean of a pool's replicas, where 1 is the healthy limit.",
+    () =>
+      fleet.replicas.map(({ endpoint: { model, pool }, load }) => {
+        const size = fleet.replicasOf(model).filter(({ endpoint }) => endpoint.pool === pool).length;
+        return [[model, pool], Math.min(1, saturationOf(load, fleet.snapshot.admission)) / size];
+      }),
+  );
+  gauge('llmgw_admission_queue_depth', ['band', 'model'], 'Requests that wait in the picker.', () => {
+    const { models, admission } = fleet.snapshot;
+    const names = new Set([...models.values()].map(({ name }) => name));
+    return [
+      ...[...admission.bands.keys()].flatMap((band) => [...names].map((model): Sample => [[band, model], 0])),
+      ...[...dispatcher.usage.lanes].map(({ band, models, queue }): Sample => [
+        [band.name, models[0] ?? ''],
+        queue.size,
+      ]),
+    ];
+  });
+  gauge('llmgw_admission_queue_bytes', [], 'Their bodies.', () => [[[], dispatcher.usage.queuedBytes]]);
+  gauge('llmgw_prefix_index_bytes', [], "The prefix index's memory.", () => [[[], dispatcher.usage.indexBytes]]);
   gauge('llmgw_open_requests', [], 'Requests that Envoy has open with this picker.', () => [[[], extProc.openStreams]]);
   gauge('llmgw_config_rejected', [], '1 while the config file is invalid and an earlier one is in force.', () => [
     [[], Number(!config.isCurrent)],
@@ -63,9 +93,9 @@ export function registerStateMetrics(registry: Registry, { fleet, extProc, confi
 function scoresByModel(fleet: Fleet): { ids: string[]; totals: number[]; byScorer: Map<string, number[]> }[] {
   return [...fleet.snapshot.models].flatMap(([name, model]) => {
     // An alias has no replicas under its own name.
-    const candidates = fleet.replicasOf(name).map((replica) => replica.asCandidate());
+    const candidates = fleet.replicasOf(name).map((replica) => candidateOf(replica));
     return candidates.length === 0
       ? []
-      : { ids: candidates.map(({ id }) => id), ...model.routingProfile.score(candidates) };
+      : { ids: candidates.map(({ replica }) => replica.endpoint.id), ...model.routingProfile.score(candidates) };
   });
 }

@@ -9,6 +9,8 @@ export interface BodyPolicy {
   readonly usage: 'as-asked' | 'final' | 'continuous';
   /** Engine fields that the operator lets clients set. */
   readonly forwardFields: readonly string[];
+  /** For an engine that orders its queue by it. */
+  readonly priority?: number;
 }
 
 /** The body that the engine gets, or undefined if the client's can go as it is. */
@@ -22,6 +24,7 @@ export function engineBody(body: Buffer, request: InferenceRequest, policy: Body
 
   if (request.model !== policy.servedModel) edits.set('model', JSON.stringify(policy.servedModel));
   for (const { key } of request.members) if (isForbidden(key)) edits.set(key, null);
+  if (policy.priority !== undefined) edits.set('priority', String(policy.priority));
 
   const templateArguments = field('chat_template_kwargs');
   if (templateArguments && isForbidden('chat_template')) {

@@ -2,8 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { engineBody } from './engine-body.js';
 import { readRequest } from './request.js';
 
-const read = (fields: object, mediaHosts?: string[]) =>
-  readRequest(Buffer.from(JSON.stringify({ model: 'm', ...fields })), mediaHosts);
+const read = (fields: object, media_hosts?: string[], forward_fields: string[] = []) =>
+  readRequest(Buffer.from(JSON.stringify({ model: 'm', ...fields })), { media_hosts, forward_fields });
 
 describe('the prompt estimate', () => {
   const megabyte = 'A'.repeat(1e6);
@@ -18,6 +18,30 @@ describe('the prompt estimate', () => {
     ['text that only begins like a URL as text', { prompt: `data: ${'x'.repeat(994)}` }, 250],
   ])('counts %s', (_, fields, tokens) => {
     expect(read(fields)).toMatchObject({ estimatedPromptTokens: tokens });
+  });
+});
+
+describe('the prefix key', () => {
+  const turn = (content: string) => ({ role: 'user', content: content.repeat(3000) });
+  const hashesOf = (fields: object, forwarded?: string[]) => read(fields, undefined, forwarded).prefix.hashes;
+  const first = hashesOf({ messages: [turn('a')] });
+  const shared = (hashes: number[]) => first.filter((hash, i) => hash === hashes[i]).length;
+
+  test('of a later turn begins with that of the first, whatever the other fields', () => {
+    expect(first).toHaveLength(11);
+    expect(shared(hashesOf({ temperature: 1, messages: [turn('a'), turn('b')], cache_salt: 'removed' }))).toBe(11);
+  });
+
+  test('differs from the start with other tools, or with a salt or adapter that reaches the engine', () => {
+    expect(shared(hashesOf({ messages: [turn('a')], tools: [{ name: 'x' }] }))).toBe(0);
+    expect(shared(hashesOf({ messages: [turn('a')], cache_salt: 's' }, ['cache_salt']))).toBe(0);
+    expect(shared(hashesOf({ messages: [turn('a')], lora_path: 'x' }, ['lora_path']))).toBe(0);
+  });
+
+  test('covers the whole of a very long conversation in a few hundred hashes', () => {
+    const [a, b] = ['a', 'b'].map((end) => hashesOf({ prompt: 'x'.repeat(19e6) + end.repeat(1e6) }));
+    expect(a.length).toBeLessThan(400);
+    expect([a[300] === b[300], a.at(-1) === b.at(-1)]).toEqual([true, false]);
   });
 });
 
@@ -43,7 +67,7 @@ describe('with media hosts listed', () => {
 
   test('escapes hide nothing, and embeddings are checked too', () => {
     const body = '{"model":"m","input":[{"\\u0069m\\u0061ge" : "\\u0068ttp:\\/\\/other.example"}]}';
-    expect(readRequest(Buffer.from(body), []).kind).toBe('refusal');
+    expect(readRequest(Buffer.from(body), { media_hosts: [], forward_fields: [] }).kind).toBe('refusal');
   });
 });
 
@@ -64,6 +88,10 @@ test.each([
   ],
 ] as const)('under %s usage, %s becomes %s', (usage, fields, expected) => {
   const body = Buffer.from(`{"model":"m",${fields}}`);
-  const edited = engineBody(body, readRequest(body), { servedModel: 'm', usage, forwardFields: [] });
+  const edited = engineBody(body, readRequest(body, { forward_fields: [] }), {
+    servedModel: 'm',
+    usage,
+    forwardFields: [],
+  });
   expect(edited?.toString()).toBe(expected && `{"model":"m",${expected}}`);
 });

@@ -1,8 +1,11 @@
 // Reads what the gateway needs from a body. Only `model` is required: the engine knows its own schema better.
 // The result is plain data, so this can run on another thread.
+import type { Config } from '../../common/config/schema.js';
+import type { PrefixKey } from '../scheduling/prefix/blocks.js';
 import { steersEngine } from './engine-fields.js';
 import { type Member, scanObject, valueOf } from './json-scan.js';
 import { findForeignMedia } from './media.js';
+import { prefixKeyOf } from './prefix-key.js';
 import { quoted, type Refusal, refuse } from './refusal.js';
 
 export interface InferenceRequest {
@@ -12,17 +15,32 @@ export interface InferenceRequest {
   readonly streamed: boolean;
   /** Whether the client itself asked for usage in its stream. */
   readonly wantsUsage: boolean;
+  readonly bodyBytes: number;
   readonly estimatedPromptTokens: number;
+  readonly maxOutputTokens: number | undefined;
+  readonly prefix: PrefixKey;
+  /** OpenAI's name for the client's own user, as JSON. */
+  readonly user: string | undefined;
 }
 
 const fieldsWeActOn = new Set(['model', 'stream', 'stream_options', 'chat_template_kwargs', 'messages']);
 const promptFields = new Set(['messages', 'tools', 'prompt', 'suffix', 'input']);
 const mediaFields = new Set(['messages', 'prompt', 'input']);
+/** In the order in which a chat template writes them. */
+const prefixFields = ['tools', 'messages', 'prompt'];
+/** Where these reach the engine, it keeps a separate cache for each value. */
+const cacheScopeFields = ['cache_salt', 'extra_key', 'lora', 'lora_path'];
 const maxModelBytes = 2048;
+const maxUserBytes = 1024;
 const bytesPerToken = 4;
 const tokensPerMedium = 1024;
 
-export function readRequest(body: Buffer, mediaHosts?: readonly string[]): InferenceRequest | Refusal {
+type Settings = Pick<Config['router'], 'media_hosts' | 'forward_fields'>;
+
+export function readRequest(
+  body: Buffer,
+  { media_hosts: mediaHosts, forward_fields }: Settings,
+): InferenceRequest | Refusal {
   const scan = scanObject(body);
   if (scan.kind === 'invalid') return refuse(400, 'invalid_json', `The body must be a JSON object: ${scan.reason}.`);
 
@@ -56,13 +74,25 @@ export function readRequest(body: Buffer, mediaHosts?: readonly string[]): Infer
     if (foreign) return foreign;
   }
 
+  const valuesOf = (keys: readonly string[]): Buffer[] =>
+    keys.flatMap((key) => scan.members.findLast((member) => member.key === key) ?? []).map((one) => valueOf(body, one));
+  const caps = valuesOf(['max_tokens', 'max_completion_tokens']).map((cap) => Number(cap.toString('latin1', 0, 12)));
+  const [user] = valuesOf(['user']);
+
   return {
     kind: 'request',
     members: scan.members,
     model: JSON.parse(model.toString()) as string,
     streamed: stream === 'true',
     wantsUsage: startsWith(options.get('stream_options')?.get('include_usage'), 'true'),
+    bodyBytes: body.length,
     estimatedPromptTokens: estimatePromptTokens(scan.members),
+    maxOutputTokens: caps.findLast((cap) => Number.isInteger(cap) && cap > 0),
+    prefix: prefixKeyOf(
+      valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key))),
+      valuesOf(prefixFields),
+    ),
+    user: startsWith(user, '"') && !startsWith(user, '""') ? user?.toString('latin1', 0, maxUserBytes) : undefined,
   };
 }
 

@@ -1,13 +1,33 @@
-import type { Candidate, Health } from './candidate.js';
+import type { Candidate } from './candidate.js';
 
-/** A hard constraint. */
-export type Filter = (candidate: Candidate) => boolean;
+/** Says which of the candidates stay in the running. If it keeps none, all stay. */
+type Filter = (candidates: readonly Candidate[]) => (candidate: Candidate) => boolean;
 
-export function inHealth(health: Health): Filter {
-  return (candidate) => candidate.health === health;
+/** Matches that differ by less than this share of the prompt are alike. */
+const alike = 0.05;
+
+/** Leaving a warm replica also costs the fleet the prefill, and the cache a second copy. So waiting counts for less. */
+const patience = 8;
+
+function isAmongWarmest(candidates: readonly Candidate[]): (candidate: Candidate) => boolean {
+  const longest = Math.max(...candidates.map(({ matchedTokens }) => matchedTokens));
+  return ({ matchedTokens, promptTokens }) => matchedTokens >= longest - alike * promptTokens;
 }
 
-/** Pinning is for looking at one replica, so it reaches a suspect one too. */
-export function pinnedTo(replicaId: string): Filter {
-  return (candidate) => candidate.id === replicaId && candidate.health !== 'down';
-}
+/** A session stays at home, unless its conversation is known to be cached elsewhere. */
+const session: Filter = (candidates) => {
+  const isWarm = isAmongWarmest(candidates);
+  return (candidate) => candidate.isSessionHome && isWarm(candidate);
+};
+
+/** Stay on a warm replica, until the prefills ahead of the request there outweigh the one that it saves. */
+const warm: Filter = (candidates) => {
+  const isWarm = isAmongWarmest(candidates);
+  const shortest = Math.min(...candidates.map(({ prefillTokens }) => prefillTokens));
+  return (candidate) =>
+    candidate.matchedTokens > 0 &&
+    isWarm(candidate) &&
+    candidate.prefillTokens - shortest <= patience * candidate.matchedTokens;
+};
+
+export const filters = { session, warm };

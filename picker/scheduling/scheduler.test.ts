@@ -1,108 +1,172 @@
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { seededRandom } from '../../common/random.js';
-import type { Candidate } from './candidate.js';
-import { RoutingProfile } from './routing-profile.js';
-import { Scheduler } from './scheduler.js';
-import { scorers } from './scorers.js';
-import { maxScore, powerOfTwoChoices, roundRobin, type Selector, softmax } from './selectors.js';
+import { mix } from '../../common/random.js';
+import { ticket, VirtualPicker } from '../../test/harness/virtual-gateway.js';
+import { prefixKeyOf } from '../openai/prefix-key.js';
 
-const thresholds = { targetWaiting: 4, kvCeiling: 0.9 };
-const fleet = (...replicas: Partial<Candidate>[]) =>
-  replicas.map(
-    (replica, i) => ({ id: `r${i}`, health: 'healthy', priority: 100, inflight: 0, ...replica }) as Candidate,
-  );
-const profile = (weights = {}, type = 'max-score') =>
-  new RoutingProfile({ scorers: weights, picker: { type, temperature: 0.2 } }, thresholds);
+const prompt = (text: string) => ({ prefix: prefixKeyOf([], [Buffer.from(text)]), promptTokens: text.length / 4 });
+const document = (name: unknown, bytes = 4000) => `${name} `.repeat(bytes).slice(0, bytes);
+const count = (ids: string[]) => [...new Set(ids)].sort().map((id) => ids.filter((one) => one === id).length);
 
-test.each([
-  ['queue', fleet({ waiting: 0 }, { waiting: 1 }, { waiting: 9 }, {}), [1, 0.75, 0, undefined]],
-  ['kv', fleet({ kvUsage: 0.25 }, { kvUsage: 0.91 }, {}), [0.75, 0, undefined]],
-  [
-    'load',
-    fleet(
-      { running: 8, completionsPerSecond: 8 },
-      { running: 4, completionsPerSecond: 1 },
-      { running: 0 },
-      { running: 1 },
-    ),
-    [0.75, 0, 1, undefined],
-  ],
-  ['inflight', fleet({ inflight: 10, capacity: 40 }, { inflight: 10, capacity: 10 }, { inflight: 0 }), [0.75, 0, 1]],
-  ['pool-priority', fleet({ priority: 100 }, { priority: 50 }), [1, 0.5]],
-] as const)('the %s scorer', (name, candidates, expected) => {
-  expect(scorers[name](candidates, thresholds)).toEqual(expected);
-});
+function setUp(endpoints: object[] | number, router = {}) {
+  const picker = new VirtualPicker(typeof endpoints === 'number' ? Array(endpoints).fill({}) : endpoints, router);
+  /** The request has had its first token, and stays in flight. */
+  const start = (fields = {}) => {
+    let result;
+    picker.dispatcher.decide(ticket(fields), (decision) => (result = decision));
+    result.lease.firstToken();
+    const [id, ...retries] = result.replicas.map(({ endpoint }) => endpoint.id);
+    return { ...result, id, retries };
+  };
+  const serve = (fields = {}) => {
+    const started = start(fields);
+    started.lease.release();
+    return started;
+  };
+  const many = (length: number, send: (i: number) => { id: string }) => Array.from({ length }, (_, i) => send(i).id);
+  return { picker, start, serve, many };
+}
 
-describe('selectors', () => {
-  function shares(select: Selector, scores: number[]) {
-    const random = seededRandom(1);
-    const picks = Array.from({ length: 6000 }, (_, turn) => select(scores, { random, turn }));
-    return scores.map((_, i) => picks.filter((pick) => pick === i).length / picks.length);
-  }
-  const near = (values: number[]) => values.map((value) => expect.closeTo(value, 1.3));
+describe('pools and sizes', () => {
+  test('a lower pool takes only what the higher has no slot for, and serves its retries', () => {
+    const { start, many } = setUp([
+      { priority: 50, max_concurrency: 8 },
+      { priority: 100, max_concurrency: 3 },
+    ]);
+    expect(start()).toMatchObject({ id: 'r1', retries: ['r0'] });
+    expect(many(4, () => start())).toEqual(['r1', 'r1', 'r0', 'r0']);
+  });
 
-  test('max-score shares ties', () => expect(shares(maxScore, [1, 0.5, 1])).toEqual(near([1 / 2, 0, 1 / 2])));
-  test('p2c never takes the worst', () =>
-    expect(shares(powerOfTwoChoices, [3, 2, 1])).toEqual(near([2 / 3, 1 / 3, 0])));
-  test('round-robin ignores scores', () => expect(shares(roundRobin, [3, 2, 1])).toEqual([1 / 3, 1 / 3, 1 / 3]));
-  test('softmax follows its temperature', () => {
-    expect(shares(softmax(1), [1000 + Math.log(3), 1000])).toEqual(near([3 / 4, 1 / 4]));
-    expect(shares(softmax(0), [1, 1.01])).toEqual([0, 1]);
+  test('replicas get requests in proportion to their capacity', () => {
+    const { start, many } = setUp([{ max_concurrency: 96 }, { max_concurrency: 32 }]);
+    const [large, small] = count(many(80, () => start()));
+    expect(large / small).toBeCloseTo(3, 0);
+  });
+
+  test('a replica whose context is too short is skipped, and if all are, the longest decides', () => {
+    const { serve, many } = setUp([{ max_context: 1000 }, { max_context: 8000 }]);
+    expect(count(many(40, () => serve({ promptTokens: 900 })))).toHaveLength(2);
+    for (const lengths of [{ promptTokens: 900, maxOutputTokens: 200 }, { promptTokens: 9000 }]) {
+      expect(serve(lengths)).toMatchObject({ id: 'r1', retries: [] });
+    }
+  });
+
+  test('a fleet too large to score whole is still used evenly', () => {
+    const { start, many } = setUp(256);
+    const counts = count(many(2560, () => start()));
+    expect([counts.length, Math.max(...counts) - Math.min(...counts) <= 3]).toEqual([256, true]);
+  });
+
+  test('a suspect replica serves only when no healthy one can', () => {
+    const { picker, serve, many } = setUp(2);
+    picker.fleet.replicas[0].health.coolDown();
+    expect(new Set(many(10, () => serve()))).toEqual(new Set(['r1']));
+    for (let i = 0; i < 3; i++) picker.fleet.replicas[1].health.probeRefused();
+    expect(serve().id).toBe('r0');
   });
 });
 
-test('an unknown signal scores as the mean of the known ones', () => {
-  const { byScorer } = profile({ kv: 1 }).score(fleet({ kvUsage: 0.25 }, { kvUsage: 0.75 }, {}));
-  expect(byScorer.get('kv')).toEqual([0.75, 0.25, 0.5]);
-});
+describe('sessions', () => {
+  const homes = (serve, sessions = 600) => Array.from({ length: sessions }, (_, i) => serve({ session: mix(i) }).id);
 
-test('leases count even in a profile that leaves them out', () => {
-  const draw = { random: seededRandom(1), turn: 0 };
-  const ranked = profile({ queue: 1, inflight: 0 }).rank(
-    fleet({ inflight: 5 }, { inflight: 1 }, { inflight: 3 }),
-    draw,
-  );
-  expect(ranked.map(({ id }) => id)).toEqual(['r1', 'r2', 'r0']);
-});
-
-test.each([
-  ['healthy', 'healthy', ['first']],
-  ['suspect', 'healthy', ['fallback']],
-  ['suspect', 'suspect', ['first']],
-  ['down', 'suspect', ['fallback']],
-  ['down', 'down', []],
-] as const)('a %s model with a %s fallback gives %j', (first, fallback, expected) => {
-  const choices = Object.entries({ first, fallback }).map(([id, health]) => ({
-    model: id,
-    profile: profile(),
-    candidates: fleet({ id, health }),
-  }));
-  expect(new Scheduler(seededRandom(1)).rank(choices).map(({ id }) => id)).toEqual(expected);
-});
-
-test('under any profile and load, scores stay between 0 and 1 and each healthy replica is ranked once', () => {
-  const maybe = (value: fc.Arbitrary<number>) => fc.option(value, { nil: undefined });
-  const replica = fc.record({
-    health: fc.constantFrom('healthy', 'suspect', 'down'),
-    priority: fc.nat(100),
-    capacity: maybe(fc.integer({ min: 1, max: 256 })),
-    inflight: fc.nat(500),
-    running: maybe(fc.nat(500)),
-    waiting: maybe(fc.nat(500)),
-    kvUsage: maybe(fc.double({ min: 0, max: 1, noNaN: true })),
-    completionsPerSecond: maybe(fc.double({ min: 0.01, max: 100, noNaN: true })),
+  test('spread evenly, and when a replica leaves only its own move', () => {
+    const { picker, serve } = setUp(4);
+    const before = homes(serve);
+    expect(Math.min(...count(before))).toBeGreaterThan(120);
+    picker.reconfigure([{}, undefined, {}, {}]);
+    const after = homes(serve);
+    expect(new Set(before.filter((id, i) => id !== after[i]))).toEqual(new Set(['r1']));
+    expect(serve({ session: 1 }).cacheDecision).toBe('session');
   });
-  const weights = fc.dictionary(fc.constantFrom(...Object.keys(scorers)), fc.nat(1000));
-  const type = fc.constantFrom('max-score', 'p2c', 'softmax', 'round-robin');
-  const property = fc.property(fc.array(replica), weights, type, fc.nat(), (replicas, weighted, selector, seed) => {
-    const candidates = fleet({}, ...replicas);
-    const routing = profile(weighted, selector);
-    const values = [...routing.score(candidates).byScorer.values()].flat();
-    expect(values.filter((value) => !(value >= 0 && value <= 1))).toEqual([]);
-    const ranked = new Scheduler(seededRandom(seed)).rank([{ model: 'm', profile: routing, candidates }]);
-    expect(ranked).toHaveLength(new Set(ranked).size);
-    expect(new Set(ranked)).toEqual(new Set(candidates.filter(({ health }) => health === 'healthy')));
+
+  test('one busy session overflows its home at the load factor', () => {
+    const { start, many } = setUp(4);
+    expect(Math.max(...count(many(160, () => start({ session: 7 }))))).toBe((1.25 * 160) / 4);
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+describe('the prefix index', () => {
+  test.each([4, 256])("finds a conversation's replica among %i", (replicas) => {
+    const { serve } = setUp(replicas);
+    const first = Array.from({ length: 50 }, (_, i) => serve(prompt(document(i))));
+    const second = first.map((_, i) => serve(prompt(document(i) + document('more', 400))));
+    expect(second.map(({ id }) => id)).toEqual(first.map(({ id }) => id));
+    expect([first, second].map((turn) => [...new Set(turn.map((one) => one.cacheDecision))])).toEqual([
+      ['miss_min_load'],
+      ['hit'],
+    ]);
+  });
+
+  test('ignores a match below the threshold', () => {
+    const { serve } = setUp(1, { prefix: { approx_tree: { cache_threshold: 0.5 } } });
+    serve(prompt(document('a')));
+    expect(serve(prompt(document('a') + document('b', 8000))).cacheDecision).toBe('miss_min_load');
+  });
+
+  test('gives way to the imbalance guard', () => {
+    const { start } = setUp(2);
+    const started = Array.from({ length: 18 }, () => start(prompt(document('a'))));
+    expect(count(started.map(({ id }) => id)).sort()).toEqual([1, 17]);
+    expect(started.at(-1).cacheDecision).toBe('balance_override');
+  });
+
+  test.each(['start', 'serve'] as const)('lets every replica %s some of 200 chats with one system prompt', (how) => {
+    const { [how]: send, many } = setUp(4);
+    const counts = count(many(200, (i) => send(prompt(document('system', 8000) + document(i, 400)))));
+    expect([counts.length, Math.min(...counts) >= 20]).toEqual([4, true]);
+  });
+
+  test('follows a retry, and forgets a prompt that was not served', () => {
+    const { start, serve } = setUp(2);
+    const retried = start(prompt(document('a')));
+    retried.lease.moveTo(retried.replicas[1]);
+    retried.lease.release();
+    expect(serve(prompt(document('a')))).toMatchObject({ id: retried.retries[0], cacheDecision: 'hit' });
+
+    start(prompt(document('b'))).lease.notServed();
+    expect(serve(prompt(document('b'))).cacheDecision).toBe('miss_min_load');
+  });
+
+  test('says when the warm replica cannot serve, and forgets one that has restarted', () => {
+    const { picker, serve } = setUp(2);
+    const [warm] = serve(prompt(document('a'))).replicas;
+    serve({ ...prompt(document('b')), pinnedReplica: warm.endpoint.id });
+    warm.health.coolDown();
+    expect(serve(prompt(document('a'))).cacheDecision).toBe('stale');
+    warm.health.probeRefused();
+    picker.scrape(warm, undefined);
+    warm.health.probeConnected(undefined);
+    expect(serve(prompt(document('b'))).cacheDecision).toBe('miss_min_load');
+  });
+
+  test("evicts what was used least recently, at the size of the engine's cache", () => {
+    const { serve } = setUp([{ cache_tokens: 3000 }]);
+    const decisions = [...'abcadab'].map((name) => serve(prompt(document(name))).cacheDecision);
+    expect(decisions.slice(3)).toEqual(['hit', 'miss_min_load', 'hit', 'miss_min_load']);
+  });
+
+  test('stays within its bytes under 200,000 distinct long prompts, and still knows the latest', () => {
+    const { picker, serve } = setUp(Array(2).fill({ cache_tokens: 1e9 }), {
+      prefix: { approx_tree: { max_size: '1MiB' } },
+    });
+    const distinct = (i: number) => ({
+      promptTokens: 2048,
+      prefix: { bytes: 8192, hashes: Array.from({ length: 32 }, (_, block) => mix(32 * i + block)) },
+    });
+    let most = 0;
+    for (let i = 0; i < 200_000; i++) {
+      serve(distinct(i));
+      picker.clock.advance(1000);
+      most = Math.max(most, picker.dispatcher.usage.indexBytes);
+    }
+    expect(most / 2 ** 20).toBeCloseTo(0.99, 1);
+    expect(most).toBeLessThanOrEqual(2 ** 20);
+    expect([199_999, 0].map((i) => serve(distinct(i)).cacheDecision)).toEqual(['hit', 'miss_min_load']);
+  });
+
+  test('can be turned off while running', () => {
+    const { picker, serve } = setUp(2);
+    serve(prompt(document('a')));
+    picker.reconfigure([{}, {}], { prefix: { approx_tree: { enabled: false } } });
+    expect([serve(prompt(document('a'))).cacheDecision, picker.dispatcher.usage.indexBytes]).toEqual(['no_tree', 0]);
+  });
 });

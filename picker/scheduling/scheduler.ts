@@ -1,41 +1,145 @@
 import type { Random } from '../../common/random.js';
-import type { Candidate } from './candidate.js';
-import { inHealth, pinnedTo } from './filters.js';
+import type { Replica } from '../endpoints/replica.js';
+import type { Model, Snapshot } from '../endpoints/snapshot.js';
+import { candidateOf, type ReplicaCandidate } from './candidate.js';
+import type { Eligible } from './eligibility.js';
+import { tokensIn } from './prefix/blocks.js';
+import { bytesPerEntry, PrefixIndex } from './prefix/prefix-index.js';
+import { sessionHome } from './prefix/session.js';
 import type { RoutingProfile } from './routing-profile.js';
+import { shortlistOf, sizeOf } from './shortlist.js';
+import type { Ticket } from './ticket.js';
 
-/** One model that could serve a request. */
-export interface Choice<Scheduled extends Candidate> {
-  readonly model: string;
-  readonly profile: RoutingProfile;
-  readonly candidates: readonly Scheduled[];
+export type CacheDecision =
+  /** It goes where its prefix is cached. */
+  | 'hit'
+  /** No replica has enough of it, and it goes to its session's. */
+  | 'session'
+  /** No replica has enough of it, and load decides. */
+  | 'miss_min_load'
+  /** A replica has it, but load counts for more. */
+  | 'balance_override'
+  /** The replica that has it cannot serve. */
+  | 'stale'
+  /** The index is off. */
+  | 'no_tree';
+
+export interface Pick {
+  /** In the order in which Envoy tries them. */
+  readonly replicas: readonly [Replica, ...Replica[]];
+  readonly cacheDecision: CacheDecision;
 }
 
-/** Filter, score, pick. */
+/** For an engine that does not give its cache's size. Too large a guess only sends a prompt back to where it once was. */
+const usualCacheTokens = 1_000_000;
+
+/** Decides where one model's requests go, and remembers what that has put in each replica's cache. */
 export class Scheduler {
-  readonly #turns = new WeakMap<RoutingProfile, Map<string, number>>();
+  readonly index = new PrefixIndex<Replica>();
+  readonly #turns = new WeakMap<RoutingProfile, number>();
 
-  constructor(private readonly random: Random) {}
+  constructor(
+    private readonly fleet: { readonly snapshot: Snapshot },
+    private readonly random: Random,
+  ) {}
 
-  /**
-   * Takes the requested model and then its fallbacks, and returns one model's usable replicas, best first. A healthy
-   * fallback comes before a suspect first choice.
-   */
-  rank<Scheduled extends Candidate>(choices: readonly Choice<Scheduled>[], pinnedReplica?: string): Scheduled[] {
-    const filters =
-      pinnedReplica === undefined ? [inHealth('healthy'), inHealth('suspect')] : [pinnedTo(pinnedReplica)];
-    for (const filter of filters) {
-      for (const { model, profile, candidates } of choices) {
-        const usable = candidates.filter(filter);
-        if (usable.length > 0) return profile.rank(usable, { random: this.random, turn: this.#turn(model, profile) });
-      }
+  /** `admitting` holds those of the eligible replicas that have room. The others can still serve a retry. */
+  pick(ticket: Ticket, eligible: Eligible, admitting: readonly Replica[]): Pick | undefined {
+    const { profiles, router } = this.fleet.snapshot;
+    const profile = profiles.get(ticket.routingProfile ?? '') ?? eligible.model.routingProfile;
+    const pool = profile.takesPoolsInOrder ? topPool(admitting, eligible.model) : admitting;
+
+    const { holder, shouldSpread } = this.index.warmest(ticket);
+    const { enabled, load_factor } = router.prefix.session_affinity;
+    const home = enabled && ticket.session !== undefined ? sessionHome(ticket.session, pool, load_factor) : undefined;
+    const shortlist = profile.needsAllReplicas ? [...pool] : shortlistOf(pool, this.random);
+    for (const favourite of [holder, home]) {
+      if (favourite && !shortlist.includes(favourite) && pool.includes(favourite)) shortlist.push(favourite);
     }
-    return [];
+
+    const lightest = Math.min(...shortlist.map((replica) => replica.load.requests / sizeOf(replica)));
+    const candidates = shortlist.map((replica) =>
+      candidateOf(replica, {
+        promptTokens: ticket.promptTokens,
+        matchedTokens: shouldSpread || this.#isOverloaded(replica, lightest) ? 0 : this.#usefulTokens(replica, ticket),
+        isSessionHome: replica === home,
+      }),
+    );
+    const turn = this.#turns.get(profile) ?? 0;
+    this.#turns.set(profile, turn + 1);
+    const [first, ...others] = profile.rank(candidates, { random: this.random, turn });
+    if (!first) return undefined;
+
+    const runnersUp = others.map(({ replica }) => replica);
+    return {
+      replicas: [first.replica, ...retriesFor(first.replica, runnersUp, eligible.replicas, router.retries)],
+      cacheDecision: this.#explain(ticket, first, holder, eligible),
+    };
   }
 
-  #turn(model: string, profile: RoutingProfile): number {
-    const turns = this.#turns.get(profile) ?? new Map<string, number>();
-    const turn = turns.get(model) ?? 0;
-    this.#turns.set(profile, turns.set(model, turn + 1));
-    return turn;
+  cachedTokens(replica: Replica, ticket: Ticket): number {
+    return tokensIn(this.index.matchedBlocks(replica, ticket), ticket);
   }
+
+  /** Notes that the replica is about to cache this prompt. Returns the way to take that back. */
+  remember(replica: Replica, ticket: Ticket): () => void {
+    const { router, endpoints } = this.fleet.snapshot;
+    const { enabled, max_size, max_tree_size = Infinity } = router.prefix.approx_tree;
+    const blocksBefore = this.index.matchedBlocks(replica, ticket);
+    if (enabled) {
+      this.index.record(replica, ticket, {
+        entries: Math.min(max_size.bytes / bytesPerEntry, max_tree_size) / endpoints.length,
+        tokens: replica.load.cacheTokens ?? usualCacheTokens,
+      });
+    }
+    return () => this.index.retract(replica, ticket, blocksBefore);
+  }
+
+  #usefulTokens(replica: Replica, ticket: Ticket): number {
+    const tokens = this.cachedTokens(replica, ticket);
+    return tokens >= this.fleet.snapshot.router.prefix.approx_tree.cache_threshold * ticket.promptTokens ? tokens : 0;
+  }
+
+  /** The imbalance guard. It judges each replica, so that one hot spot does not switch affinity off for all. */
+  #isOverloaded(replica: Replica, lightestShare: number): boolean {
+    const { balance_abs_threshold, balance_rel_threshold } = this.fleet.snapshot.router.prefix.approx_tree;
+    const even = lightestShare * sizeOf(replica);
+    const { requests } = replica.load;
+    return requests - even > balance_abs_threshold && requests > even * balance_rel_threshold;
+  }
+
+  #explain(ticket: Ticket, chosen: ReplicaCandidate, holder: Replica | undefined, eligible: Eligible): CacheDecision {
+    const { approx_tree } = this.fleet.snapshot.router.prefix;
+    if (this.#usefulTokens(chosen.replica, ticket) > 0) return 'hit';
+    if (holder && this.#usefulTokens(holder, ticket) > 0) {
+      return eligible.replicas.includes(holder) ? 'balance_override' : 'stale';
+    }
+    if (chosen.isSessionHome) return 'session';
+    return approx_tree.enabled ? 'miss_min_load' : 'no_tree';
+  }
+}
+
+function topPool(replicas: readonly Replica[], { priorities }: Model): readonly Replica[] {
+  for (const priority of priorities.slice(0, -1)) {
+    const pool = replicas.filter(({ endpoint }) => endpoint.priority === priority);
+    if (pool.length > 0) return pool;
+  }
+  return replicas;
+}
+
+/** A retry replays the same body with the same credential, so it can go only where those are right too. */
+function retriesFor(first: Replica, runnersUp: Replica[], eligible: readonly Replica[], count: number): Replica[] {
+  const { servedModel, apiKey, takesPriority, engine } = first.endpoint;
+  const takesSameRequest = ({ endpoint }: Replica): boolean =>
+    endpoint.servedModel === servedModel &&
+    endpoint.apiKey === apiKey &&
+    endpoint.takesPriority === takesPriority &&
+    (!takesPriority || endpoint.engine === engine);
+
+  const retries = runnersUp.filter(takesSameRequest);
+  if (retries.length >= count) return retries.slice(0, count);
+  const rest = eligible
+    .filter((replica) => replica !== first && !retries.includes(replica) && takesSameRequest(replica))
+    .sort((a, b) => b.endpoint.priority - a.endpoint.priority);
+  return [...retries, ...rest].slice(0, count);
 }

@@ -1,11 +1,12 @@
 import type { Candidate } from './candidate.js';
 
 /** Rates each candidate, in order, from 0 to 1, where 1 is best; `undefined` where it cannot tell. */
-type Scorer = (candidates: readonly Candidate[], thresholds: Thresholds) => (number | undefined)[];
+type Scorer = (candidates: readonly Candidate[], tuning: Tuning) => (number | undefined)[];
 
-export interface Thresholds {
+export interface Tuning {
   readonly targetWaiting: number;
   readonly kvCeiling: number;
+  readonly overlapWeight: number;
 }
 
 const queue: Scorer = (candidates, { targetWaiting }) =>
@@ -24,18 +25,47 @@ const load: Scorer = (candidates) =>
   );
 
 /** By this picker's own leases, which unlike a scrape are never out of date. */
-const inflight: Scorer = (candidates) => {
-  const usualCapacity = meanOfKnown(candidates.map(({ capacity }) => capacity)) ?? 1;
-  return lowerIsBetter(candidates.map((candidate) => candidate.inflight / (candidate.capacity ?? usualCapacity)));
-};
+const inflight: Scorer = (candidates) => byCost(candidates, (one, size) => one.inflight / size);
+
+const prefix: Scorer = (candidates) =>
+  candidates.map(({ matchedTokens, promptTokens }) => matchedTokens / Math.max(1, promptTokens));
+
+/** A first token also takes a decode step, worth about this much prefill. Beside it, a few tokens must not decide. */
+const stepTokens = 256;
+
+/** By the uncached tokens that a replica must get through before this request's first token. */
+const tokenLoad: Scorer = (candidates) =>
+  byCost(candidates, (one, size) => one.prefillTokens / size + one.promptTokens - one.matchedTokens + stepTokens);
+
+/** By the prefill that the request would need there, weighted, plus what the replica already holds for decoding. */
+const blockCost: Scorer = (candidates, { overlapWeight }) =>
+  byCost(candidates, (one, size) => overlapWeight * (one.promptTokens - one.matchedTokens) + one.activeTokens / size);
 
 const poolPriority: Scorer = (candidates) => {
   const highest = Math.max(...candidates.map(({ priority }) => priority));
   return candidates.map(({ priority }) => (highest === 0 ? 1 : priority / highest));
 };
 
-export const scorers = { queue, kv, load, inflight, 'pool-priority': poolPriority };
+export const scorers = {
+  queue,
+  kv,
+  load,
+  inflight,
+  'pool-priority': poolPriority,
+  prefix,
+  'token-load': tokenLoad,
+  'block-cost': blockCost,
+};
 export type ScorerName = keyof typeof scorers;
+
+/** `size` is a replica's capacity over the mean. */
+function byCost(
+  candidates: readonly Candidate[],
+  cost: (candidate: Candidate, size: number) => number,
+): (number | undefined)[] {
+  const usualCapacity = meanOfKnown(candidates.map(({ capacity }) => capacity)) ?? 1;
+  return lowerIsBetter(candidates.map((one) => cost(one, (one.capacity ?? usualCapacity) / usualCapacity)));
+}
 
 function lowerIsBetter(values: readonly (number | undefined)[]): (number | undefined)[] {
   const highest = Math.max(...values.map((value) => value ?? 0));

@@ -19,7 +19,7 @@ export function outcomeOf({ commonProperties: common, request, response }: HTTPA
   if (details === `${pickerReplyDetails}ok` || details.startsWith('cors')) return undefined;
 
   const metadata = common?.metadata?.filterMetadata ?? {};
-  const { key, model, dispatch } = decodeNote(metadata[pickerNamespace]?.note);
+  const { key, model, band, queueMs, dispatch } = decodeNote(metadata[pickerNamespace]?.note);
   const address = upstreamAddress(common);
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
   const reply: Reply = {
@@ -35,13 +35,15 @@ export function outcomeOf({ commonProperties: common, request, response }: HTTPA
     requestId: request?.requestId ?? '',
     key,
     model,
+    band,
     replica,
     attempts: common?.upstreamRequestAttemptCount ?? 0,
     status: reply.status,
     ending,
     details,
     durationMs: milliseconds(common?.duration),
-    queueMs: dispatch?.queueMs,
+    queueMs,
+    charge: dispatch?.charge,
     ttftMs: firstTokenEpochMs && Math.max(0, firstTokenEpochMs - milliseconds(common?.startTime)),
     usage: dispatch && replica && usageOf(reply, ending, dispatch),
   };

@@ -1,3 +1,5 @@
+import type { Charge } from '../admission/dispatcher.js';
+
 /** How a request ended. It is classified once, and that decides the metrics, the breaker and the bill. */
 export type Ending =
   /** The engine's reply arrived whole. */
@@ -32,6 +34,7 @@ export interface Outcome {
   readonly requestId: string;
   readonly key: string | undefined;
   readonly model: string | undefined;
+  readonly band: string | undefined;
   /** The last that Envoy tried. */
   readonly replica: { readonly id: string; readonly pool: string; readonly address: string } | undefined;
   readonly attempts: number;
@@ -42,6 +45,7 @@ export interface Outcome {
   readonly details: string;
   readonly durationMs: number;
   readonly queueMs: number | undefined;
+  readonly charge: Charge | undefined;
   /** For streams. */
   readonly ttftMs: number | undefined;
   readonly usage: Usage | undefined;

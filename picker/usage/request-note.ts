@@ -4,11 +4,13 @@ const schema = z.object({
   key: z.string().optional(),
   /** From the catalog, never the client's own text, since it becomes a metric's label. */
   model: z.string().optional(),
+  band: z.string().optional(),
+  queueMs: z.number().optional(),
   dispatch: z
     .object({
       api: z.string(),
       estimatedPromptTokens: z.number(),
-      queueMs: z.number(),
+      charge: z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() }).optional(),
       replicas: z.array(z.object({ id: z.string(), pool: z.string(), address: z.string() })),
     })
     .optional(),

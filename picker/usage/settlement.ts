@@ -1,13 +1,15 @@
 import type { Logger } from '../../common/logging.js';
+import type { Dispatcher } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
 import type { RequestMetrics } from '../metrics/request-metrics.js';
 import type { Ending, Outcome } from './outcome.js';
 
-/** All that follows from a request's end: its replica's health, the metrics, and one line in the log. */
+/** All that follows from a request's end: its replica's health, its tenant's share, the metrics, and one line in the log. */
 export class Settlement {
   constructor(
     private readonly fleet: Fleet,
+    private readonly dispatcher: Dispatcher,
     private readonly metrics: RequestMetrics,
     private readonly log: Logger,
   ) {}
@@ -16,6 +18,8 @@ export class Settlement {
     const replica = outcome.replica && this.fleet.replica(outcome.replica.id);
     // The id may have passed to another engine since.
     if (replica && replica.address === outcome.replica.address) judge(replica, outcome.ending);
+    const { charge, usage } = outcome;
+    if (charge) this.dispatcher.settle(charge, (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0));
     this.metrics.record(outcome);
     this.#write(outcome);
   }
@@ -27,6 +31,7 @@ export class Settlement {
         request_id: outcome.requestId,
         key: outcome.key,
         model: outcome.model,
+        band: outcome.band,
         replica: outcome.replica?.id,
         attempts: outcome.attempts,
         status: outcome.status,
@@ -50,7 +55,7 @@ function judge(replica: Replica, ending: Ending): void {
   switch (ending) {
     case 'completed':
       health.succeeded();
-      replica.completed();
+      replica.load.completed();
       break;
     case 'engine_busy':
       health.coolDown();

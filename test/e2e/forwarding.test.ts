@@ -126,7 +126,7 @@ describe('headers', () => {
       'x-llmgw-pool': 'h100',
       'x-llmgw-served-model': 'm',
       'x-llmgw-queue-ms': expect.stringMatching(/^\d+$/),
-      'x-llmgw-cache-decision': 'no_tree',
+      'x-llmgw-cache-decision': 'miss_min_load',
     });
     expect(response.headers.has('access-control-allow-origin')).toBe(false);
     expect(await gateway.recordOf(response)).toMatchObject({ model: 'm', replica: 'm-1', ending: 'completed' });

@@ -11,7 +11,9 @@ const total = (values: number[]) => values.reduce((sum, value) => sum + value, 0
 
 async function expectAllGaugesAtZero(gateway: Gateway) {
   await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
-  await expect.poll(() => gateway.metric('llmgw_open_requests')).toBe(0);
+  for (const gauge of ['open_requests', 'admission_queue_depth', 'admission_queue_bytes', 'endpoint_prefill_tokens']) {
+    await expect.poll(() => gateway.metric(`llmgw_${gauge}`)).toBe(0);
+  }
   await expect.poll(() => gateway.envoyStat('http.gateway.downstream_rq_active')).toBe(0);
   await expect.poll(() => gateway.envoyStat('cluster.engines.upstream_rq_active')).toBe(0);
 }
@@ -24,7 +26,7 @@ test.each([1000, 3000])(
     const flags = { slots: count, 'batch-slowdown': 0, faults: '{"stall":true}' };
     const sims = await inParallel({ count: 3 }, () => forThisTest(Sim.start(flags)));
     const gateway = await forThisTest(
-      Gateway.start({ models: [{ name: 'm', endpoints: sims.map(({ url }) => ({ url })) }] }),
+      Gateway.start({ models: [{ name: 'm', endpoints: sims.map(({ url }) => ({ url, max_concurrency: count })) }] }),
     );
 
     const streams = await inParallel({ count, width: 100 }, async () => {
@@ -55,12 +57,19 @@ test(
     // Nothing here would end by itself: `m` streams for minutes, and `stalled` never starts.
     const [streaming, stalled] = await Promise.all([
       forThisTest(Sim.start({ slots: 1000, 'batch-slowdown': 0, 'token-ms': 20 })),
-      forThisTest(Sim.start({ slots: 4, model: 'stalled', faults: '{"stall":true}' })),
+      forThisTest(Sim.start({ slots: 1000, model: 'stalled', faults: '{"stall":true}' })),
     ]);
     const slow = await forThisTest(ScriptedEngine.start());
-    const engines = { m: streaming, stalled, long: slow };
+    const endpoints = {
+      m: { url: streaming.url, max_concurrency: 1000 },
+      stalled: { url: stalled.url, max_concurrency: 1000 },
+      long: { url: slow.url, max_concurrency: 1 },
+    };
     const gateway = await forThisTest(
-      Gateway.start({ models: Object.entries(engines).map(([name, { url }]) => ({ name, endpoints: [{ url }] })) }),
+      Gateway.start({
+        router: { admission: { target_waiting_per_replica: 0.5 } },
+        models: Object.entries(endpoints).map(([name, endpoint]) => ({ name, endpoints: [endpoint] })),
+      }),
     );
     let send = (text: string): unknown => text;
     let end = () => {};
@@ -72,17 +81,15 @@ test(
     const long = new LightStream(gateway, { model: 'long' });
     await long.firstBytes;
 
+    const soonAfterArrival = async (stream: LightStream) => {
+      await stream.sent();
+      await (await gateway.get('/healthz')).text();
+    };
     const moments: [object, (stream: LightStream) => Promise<void>][] = [
       [{ model: 'm' }, (stream) => stream.sent()], // while the picker decides
-      [
-        { model: 'stalled', stream: false },
-        (stream) =>
-          stream
-            .sent()
-            .then(() => gateway.get('/healthz'))
-            .then((reply) => reply.text()),
-      ],
-      [{ model: 'stalled' }, (stream) => stream.headers], // in the engine's queue
+      [{ model: 'long' }, soonAfterArrival], // in the picker's queue
+      [{ model: 'stalled', stream: false }, soonAfterArrival], // waiting for headers
+      [{ model: 'stalled' }, (stream) => stream.headers], // waiting for the first token
       [{ model: 'm' }, (stream) => stream.firstBytes],
     ];
     await inParallel({ count: 5000, width: 50 }, async (i) => {
@@ -105,6 +112,7 @@ test(
       await expect.poll(() => sim.stats()).toMatchObject({ running: 0, waiting: 0, completed: 0 });
     }
     await expect.poll(() => gateway.metric('llmgw_request_endings_total', { ending: 'cancelled' })).toBe(5000);
+    expect(await gateway.metric('llmgw_admission_rejected_total', { reason: 'client_gone' })).toBeGreaterThan(500);
     expect(await gateway.metric('llmgw_replicas', { state: 'ready' })).toBe(3);
   },
 );

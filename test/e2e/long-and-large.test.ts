@@ -1,5 +1,4 @@
-// A proxy's defaults are made for short web requests. These tests run with the gateway's own defaults, and side by side,
-// because the waiting is the subject.
+// A proxy's defaults are made for short web requests. These tests run side by side, because the waiting is the subject.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
@@ -14,14 +13,19 @@ let gateway: Gateway;
 beforeAll(async () => {
   [sim, idle, slow] = await Promise.all([Sim.start(), Sim.start({ model: 'idle' }), ScriptedEngine.start()]);
   slow.script = async (response, request) => {
-    await sleep(25_000);
+    if (!request.body.includes('at once')) await sleep(25_000);
     if (!JSON.parse(request.body).stream) return succeeds(response, request);
     startStream(response);
     for (let second = 0; second < 8; second++) await sleep(1000, response.write(tokenEvent));
     return response.end('data: [DONE]\n\n');
   };
   const models = Object.entries({ m: sim, idle, slow }).map(([name, { url }]) => ({ name, endpoints: [{ url }] }));
-  gateway = await Gateway.start({ models });
+  const single = { name: 'single', endpoints: [{ url: slow.url, max_concurrency: 1 }] };
+  gateway = await Gateway.start({
+    router: { admission: { target_waiting_per_replica: 0.5 } },
+    gateway: { timeouts: { upload: '20s' } },
+    models: [...models, single],
+  });
 });
 afterAll(() => Promise.all([gateway.stop(), sim.stop(), idle.stop(), slow.stop()]));
 
@@ -36,6 +40,18 @@ test.concurrent("a stream that waits 25 s in the engine's queue and then runs lo
   const response = await gateway.chat({ model: 'slow', stream: true });
   expect(await response.text()).toBe(`${tokenEvent.repeat(8)}data: [DONE]\n\n`);
 });
+
+test.concurrent(
+  "a stream that waits 25 s in the picker's queue, longer than an upload may take, is served",
+  async ({ expect }) => {
+    const ahead = gateway.chat({ model: 'single' });
+    await expect.poll(() => slow.received.some(({ body }) => body.includes('single'))).toBe(true);
+    const response = await gateway.chat({ model: 'single', stream: true, prompt: 'at once' });
+    expect(await response.text()).toBe(`${tokenEvent.repeat(8)}data: [DONE]\n\n`);
+    expect(Number(response.headers.get('x-llmgw-queue-ms'))).toBeGreaterThan(0);
+    expect((await ahead).status).toBe(200);
+  },
+);
 
 test.concurrent('a reply that is not streamed may take 25 s', async ({ expect }) => {
   expect((await gateway.chat({ model: 'slow' })).status).toBe(200);

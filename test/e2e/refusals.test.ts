@@ -166,6 +166,11 @@ describe('paths', () => {
   });
 });
 
+test('a body that never ends gets 408', async () => {
+  const request = `POST ${chat} HTTP/1.1\r\nhost: x\r\nx-api-key: ${gateway.key}\r\ncontent-length: 100\r\n\r\n{"model"`;
+  expect(await rawHttp(gateway.url, request)).toMatch(/^HTTP\/1.1 408.*"request_timeout"/s);
+});
+
 describe("Envoy's own refusals are OpenAI errors", () => {
   test.each([
     ['bytes that are not HTTP', 'NOT HTTP\r\n\r\n', 400, 'bad_request'],

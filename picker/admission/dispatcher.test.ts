@@ -1,0 +1,311 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { ticket, VirtualPicker } from '../../test/harness/virtual-gateway.js';
+
+/** Requests are known by a name. With `max_concurrency: 1` and a ceiling of 0, exactly one runs at a time. */
+function setUp(admission = {}, endpoints: object[] = [{ max_concurrency: 1 }]) {
+  const bands = ['bronze', 'silver', 'gold'].map((name, i) => ({ name, priority: i, saturation_ceiling: 0 }));
+  const picker = new VirtualPicker(endpoints, { admission: { bands, ...admission } });
+  const [log, leases] = [[], new Map()];
+  const send = (name: string, fields = {}) =>
+    picker.dispatcher.decide(ticket({ requestId: name, ...fields }), (decision) => {
+      log.push(decision.kind === 'dispatch' ? name : `${name} ${decision.reason}`);
+      if (decision.kind === 'dispatch')
+        leases.set(name, Object.assign(decision.lease, { on: decision.replicas[0].endpoint.id }));
+    });
+  const sendMany = (count: number, name: string, fields = {}) => {
+    const before = log.length;
+    for (let i = 0; i < count; i++) send(`${name}${i}`, fields);
+    return log.length - before;
+  };
+  /** Ends each request as soon as it starts, until none is left. */
+  const finishAll = () => {
+    for (const lease of leases.values()) lease.release();
+    return log;
+  };
+  return { ...picker, picker, log, leases, send, sendMany, finishAll };
+}
+
+describe('order', () => {
+  test('bands go from the highest, each in order of arrival, and no band means the default', () => {
+    const { send, finishAll } = setUp();
+    for (const [name, band] of Object.entries({
+      first: 'gold',
+      b1: 'bronze',
+      s1: undefined,
+      g1: 'gold',
+      b2: 'bronze',
+      g2: 'gold',
+    })) {
+      send(name, { band });
+    }
+    expect(finishAll()).toEqual(['first', 'g1', 'g2', 's1', 'b1', 'b2']);
+  });
+
+  test("a late tenant's request does not wait for an earlier tenant's backlog", () => {
+    const { send, sendMany, finishAll } = setUp();
+    sendMany(100, 'flood', { tenant: 'a', promptTokens: 1000 });
+    send('late', { tenant: 'b' });
+    expect(finishAll().indexOf('late')).toBeLessThanOrEqual(3);
+  });
+
+  test('a band that has stood still for the starvation limit gets one request through', () => {
+    const { send, sendMany, leases, log, clock } = setUp({ starvation_limit: '5s' });
+    sendMany(20, 'g', { band: 'gold' });
+    send('b0', { band: 'bronze' });
+    send('b1', { band: 'bronze' });
+    for (let second = 1; second <= 11; second++) {
+      clock.advance(1000);
+      leases.get(log.at(-1)).release();
+    }
+    expect(log.join(' ')).toBe('g0 g1 g2 g3 g4 b0 g5 g6 g7 g8 b1 g9');
+  });
+
+  test('a request that waits for one replica does not hold up those that can use another', () => {
+    const { send, leases, log } = setUp({}, [{ max_concurrency: 1 }, { max_concurrency: 1, max_context: 100 }]);
+    send('on r0', { pinnedReplica: 'r0' });
+    send('on r1');
+    send('pinned', { pinnedReplica: 'r0' });
+    send('long', { promptTokens: 500 });
+    send('short');
+    leases.get('on r1').release();
+    expect(log).toEqual(['on r0', 'on r1', 'short']);
+  });
+});
+
+describe('leaving the queue', () => {
+  test("a request expires after its band's TTL", () => {
+    const bands = [
+      { name: 'a', priority: 1, saturation_ceiling: 0, queue_ttl: '2s' },
+      { name: 'b', priority: 0, saturation_ceiling: 0 },
+    ];
+    const { send, log, clock } = setUp({ bands, queue_ttl: '3s' });
+    for (const name of ['running', 'a', 'b']) send(name, { band: name });
+    expect([1999, 1, 1000].map((ms) => (clock.advance(ms), log.at(-1)))).toEqual(['running', 'a ttl', 'b ttl']);
+  });
+
+  test('one that is withdrawn is never heard of again', () => {
+    const { send, finishAll, clock } = setUp();
+    send('running');
+    send('gone')?.();
+    clock.advance(1e6);
+    expect(finishAll()).toEqual(['running']);
+  });
+
+  test('when the last replica goes, those who wait are told at once', () => {
+    const { send, log, picker, fleet } = setUp();
+    send('running');
+    send('waiting');
+    for (let i = 0; i < 3; i++) fleet.replicas[0].health.probeRefused();
+    picker.scrape(fleet.replicas[0], undefined);
+    expect(log).toEqual(['running', 'waiting no_endpoint']);
+  });
+
+  test('a new replica takes those who wait', () => {
+    const { sendMany, log, picker } = setUp();
+    sendMany(2, 'r');
+    picker.reconfigure([{ max_concurrency: 1 }, { max_concurrency: 1 }]);
+    expect(log).toEqual(['r0', 'r1']);
+  });
+});
+
+describe('a full queue', () => {
+  test.each([
+    [{ queue_capacity_per_tenant: 2 }],
+    [{ queue_capacity_per_band: 2 }],
+    [{ queue_capacity: 2 }],
+    [{ queue_size_per_tenant: '2KiB' }],
+    [{ queue_size_per_band: '2KiB' }],
+    [{ queue_size: '2KiB' }],
+  ])('refuses the newcomer under %j', (limit) => {
+    const { sendMany, log } = setUp(limit);
+    sendMany(4, 'r', { bodyBytes: 1024 });
+    expect(log).toEqual(['r0', 'r3 full']);
+  });
+
+  test("gives a higher band the places of the lowest band's newest, and never the other way round", () => {
+    const { send, sendMany, log } = setUp({ queue_size: '4KiB' });
+    sendMany(4, 'b', { band: 'bronze', bodyBytes: 1024 });
+    send('silver', { band: 'silver', bodyBytes: 1024 });
+    send('gold', { band: 'gold', bodyBytes: 2048 });
+    send('late', { band: 'bronze', bodyBytes: 1024 });
+    expect(log).toEqual(['b0', 'b3 displaced', 'b2 displaced', 'late full']);
+  });
+
+  test('cannot be held by one tenant against another', () => {
+    const { sendMany, log } = setUp({ queue_capacity_per_band: 4 });
+    sendMany(5, 'a', { tenant: 'a' });
+    sendMany(3, 'b', { tenant: 'b' });
+    expect(log).toEqual(['a0', 'a4 displaced', 'a3 displaced', 'b2 full']);
+  });
+});
+
+describe('headroom', () => {
+  const usual = (endpoints: object[], admission = {}) => setUp({ bands: undefined, ...admission }, endpoints);
+
+  test.each([
+    ['platinum', 36],
+    ['silver', 34],
+    ['bronze', 31],
+  ])('a burst of %s alone fills 32 slots to %i', (band, admitted) => {
+    expect(usual([{ max_concurrency: 32 }]).sendMany(100, 'r', { band, promptTokens: 1 })).toBe(admitted);
+  });
+
+  test('a band whose ceiling is 1000 is never held, and neither is anyone with admission off', () => {
+    const bands = [{ name: 'probe', priority: 1, saturation_ceiling: 1000 }];
+    expect(usual([{ max_concurrency: 1 }], { bands }).sendMany(5000, 'r')).toBe(5000);
+    expect(usual([{ max_concurrency: 1 }], { enabled: false }).sendMany(50, 'r', { band: 'bronze' })).toBe(50);
+  });
+
+  test.each([
+    [0.8, 'bronze', 1],
+    [0.85, 'bronze', 0],
+    [0.85, 'platinum', 1],
+    [0.91, 'platinum', 0],
+  ])('at a KV usage of %f, %s gets %i in', (kvUsage, band, admitted) => {
+    const { picker, fleet, sendMany } = usual([{ max_concurrency: 32 }]);
+    picker.scrape(fleet.replicas[0], { running: 1, waiting: 0, kvUsage });
+    expect(sendMany(1, 'r', { band })).toBe(admitted);
+  });
+
+  test('a burst of long prompts is held by the memory it will take, before any scrape shows it', () => {
+    const { picker, fleet, sendMany } = usual([{ max_concurrency: 32 }]);
+    picker.scrape(fleet.replicas[0], { running: 0, waiting: 0, kvUsage: 0, cacheTokens: 100_000 });
+    expect(sendMany(32, 'r', { band: 'platinum', promptTokens: 20_000 })).toBe(5);
+  });
+
+  test("someone else's load counts, and an idle replica always admits one", () => {
+    const { picker, fleet, sendMany, log } = usual([{ max_concurrency: 4 }]);
+    picker.scrape(fleet.replicas[0], { running: 4, waiting: 9, kvUsage: 0.5 });
+    expect(sendMany(2, 'r', { band: 'bronze' })).toBe(0);
+    picker.scrape(fleet.replicas[0], { running: 0, waiting: 0, kvUsage: 1 });
+    expect(log).toEqual(['r0']);
+  });
+
+  test('slots stay free for what a higher band has lately used, until that is forgotten', () => {
+    const { sendMany, finishAll, fleet, clock } = usual([{ max_concurrency: 32 }]);
+    sendMany(10, 'p', { band: 'platinum', promptTokens: 1 });
+    finishAll();
+    expect(sendMany(100, 's', { band: 'silver', promptTokens: 1 })).toBe(32 - 10 - 2);
+    clock.advance(301_000);
+    sendMany(100, 't', { band: 'silver', promptTokens: 1 });
+    expect(fleet.replicas[0].load.inflight).toBe(34);
+  });
+
+  test("a lower band's prefills are bounded and leave one replica clear, and a first token lets the next in", () => {
+    const { send, sendMany, leases, log, dispatcher } = usual(Array(3).fill({ max_concurrency: 32 }));
+    for (const id of ['r0', 'r1', 'r2']) send(id, { band: 'platinum', pinnedReplica: id, promptTokens: 0 });
+    for (const lease of leases.values()) lease.firstToken();
+    expect(sendMany(10, 'b', { band: 'bronze', promptTokens: 1500 })).toBe(2);
+    dispatcher.firstToken('b0');
+    expect(log.slice(3)).toEqual(['b0', 'b1', 'b2']);
+
+    send('urgent', { band: 'platinum', promptTokens: 1000 });
+    expect([leases.get('b1').on, leases.get('b2').on]).not.toContain(leases.get('urgent').on);
+  });
+
+  test('a prefill whose end is never reported stops counting', () => {
+    const { sendMany, log, clock } = usual([{ max_concurrency: 32 }]);
+    sendMany(2, 'b', { band: 'bronze', promptTokens: 2000 });
+    expect(log).toEqual(['b0']);
+    clock.advance(1000);
+    expect(log).toEqual(['b0', 'b1']);
+  });
+});
+
+test('under any order of arrivals, cancels, expiries and changes, each request ends once and no lease leaks', () => {
+  const step = fc.oneof(
+    {
+      weight: 5,
+      arbitrary: fc.record({
+        do: fc.constant('arrive'),
+        band: fc.constantFrom('platinum', 'gold', 'bronze', undefined),
+        tenant: fc.constantFrom('a', 'b', 'c'),
+        pinnedReplica: fc.constantFrom(undefined, undefined, undefined, 'r0'),
+        promptTokens: fc.constantFrom(0, 100, 3000),
+        bodyBytes: fc.constantFrom(10, 900, 5000),
+        streamed: fc.boolean(),
+        releasesAtOnce: fc.constantFrom(false, false, false, true),
+      }),
+    },
+    {
+      weight: 3,
+      arbitrary: fc.record({
+        do: fc.constantFrom('cancel', 'release', 'retry', 'firstToken', 'fail'),
+        which: fc.nat(),
+      }),
+    },
+    fc.record({ do: fc.constant('wait'), ms: fc.constantFrom(1, 400, 6000) }),
+    fc.record({
+      do: fc.constant('scrape'),
+      which: fc.nat(),
+      running: fc.nat(3),
+      waiting: fc.nat(2),
+      kvUsage: fc.constantFrom(0, 0.95),
+    }),
+    fc.record({
+      do: fc.constant('reconfigure'),
+      slots: fc.array(fc.option(fc.integer({ min: 1, max: 3 }), { nil: undefined }), { maxLength: 3 }),
+    }),
+  );
+  const router = { admission: { queue_ttl: '10s', queue_capacity: 6, queue_capacity_per_band: 4, queue_size: '8KiB' } };
+  const seen = new Set();
+
+  const property = fc.property(
+    fc.array(step, { minLength: 20, maxLength: 150, size: 'max' }),
+    fc.nat(),
+    (steps, seed) => {
+      const picker = new VirtualPicker([{ max_concurrency: 1 }, { max_concurrency: 2 }], router, seed);
+      const { dispatcher, fleet, clock } = picker;
+      const [requests, held, everyReplica] = [[], new Set(), new Set(fleet.replicas)];
+      const release = (dispatch) => (held.delete(dispatch), dispatch?.lease.release());
+      const pick = (items, which: number) => items[which % items.length];
+
+      for (const { do: action, which, releasesAtOnce, ...fields } of steps) {
+        const request = pick(requests, which);
+        if (action === 'arrive') {
+          const arrival = {
+            endings: [],
+            ticket: ticket({ ...fields, prefix: { hashes: [1, requests.length], bytes: 512 } }),
+          };
+          requests.push(arrival);
+          arrival.withdraw = dispatcher.decide(arrival.ticket, (decision) => {
+            arrival.endings.push(decision.reason ?? 'dispatched');
+            if (decision.kind !== 'dispatch') return;
+            held.add((arrival.dispatch = decision));
+            if (releasesAtOnce) release(decision);
+          });
+        }
+        if (action === 'cancel' && request?.endings.length === 0) request.endings.push('withdrawn');
+        if (action === 'cancel') request?.withdraw?.();
+        if (action === 'release') release(request?.dispatch);
+        if (action === 'retry') request?.dispatch?.lease.moveTo(request.dispatch.replicas.at(-1));
+        if (action === 'firstToken' && request) dispatcher.firstToken(request.ticket.requestId);
+        if (action === 'fail') pick(fleet.replicas, which).health.probeRefused();
+        if (action === 'wait') clock.advance(fields.ms);
+        if (action === 'scrape') picker.scrape(pick(fleet.replicas, which), fields);
+        if (action === 'reconfigure')
+          picker.reconfigure(
+            [...fields.slots, 1].map((n) => n && { max_concurrency: n }),
+            router,
+          );
+
+        for (const replica of fleet.replicas) everyReplica.add(replica);
+        const waiting = [...dispatcher.usage.lanes].reduce((sum, { queue }) => sum + queue.size, 0);
+        expect(waiting).toBe(requests.filter(({ endings }) => endings.length === 0).length);
+        expect([waiting <= 6, dispatcher.usage.queuedBytes <= 8192]).toEqual([true, true]);
+        expect([...everyReplica].reduce((sum, { load }) => sum + load.inflight, 0)).toBe(held.size);
+      }
+
+      clock.runUntilIdle();
+      for (const dispatch of held) release(dispatch);
+      expect(requests.filter(({ endings }) => endings.length !== 1)).toEqual([]);
+      for (const { load } of everyReplica)
+        expect([load.inflight, load.promptTokens, load.prefillTokens]).toEqual([0, 0, 0]);
+      expect([[...dispatcher.usage.lanes], dispatcher.usage.queuedBytes]).toEqual([[], 0]);
+      for (const { endings } of requests) seen.add(endings[0]);
+    },
+  );
+  fc.assert(property, { seed: 8, numRuns: 150 });
+  expect([...seen].sort()).toEqual(['dispatched', 'displaced', 'full', 'no_endpoint', 'ttl', 'withdrawn']);
+});

@@ -1,0 +1,203 @@
+import type { Clock } from '../../common/clock.js';
+import type { Random } from '../../common/random.js';
+import type { Fleet } from '../endpoints/fleet.js';
+import type { Replica } from '../endpoints/replica.js';
+import { contextFor, findEligible } from '../scheduling/eligibility.js';
+import { bytesPerEntry } from '../scheduling/prefix/prefix-index.js';
+import { type Pick, Scheduler } from '../scheduling/scheduler.js';
+import type { Ticket } from '../scheduling/ticket.js';
+import { Demand } from './demand.js';
+import { withRoom } from './headroom.js';
+import { Lease } from './lease.js';
+import { type Band, bandOf } from './policy.js';
+import { type Eviction, type Lane, WaitingRoom } from './waiting-room.js';
+
+export interface Dispatch extends Pick {
+  readonly kind: 'dispatch';
+  /** On the first replica. The caller owns it, and must release it. */
+  readonly lease: Lease;
+  /** If it had to wait: what its turn cost its tenant, to be passed to `settle`. */
+  readonly charge?: Charge;
+}
+
+export interface Charge {
+  readonly lane: string;
+  readonly tenant: string;
+  readonly tokens: number;
+}
+
+export interface Rejection {
+  readonly kind: 'rejection';
+  readonly reason: Eviction | 'no_endpoint';
+}
+
+export type Decision = Dispatch | Rejection;
+
+type OnDecision = (decision: Decision) => void;
+
+interface ModelState {
+  readonly scheduler: Scheduler;
+  readonly demand: Demand;
+}
+
+/**
+ * Decides when each request goes and where. Admitting, picking and leasing are one synchronous step, so each decision sees all
+ * those before it. Nothing polls: waiting requests are looked at again only when something makes room.
+ */
+export class Dispatcher {
+  readonly #models = new Map<string, ModelState>();
+  readonly #room: WaitingRoom<OnDecision>;
+  readonly #awaitingFirstToken = new Map<string, Lease>();
+  /** Models that may have room. A decision's callback can add to it, so it is worked off in a loop and not by recursion. */
+  readonly #toRevisit = new Set<string>();
+  #isRevisiting = false;
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly clock: Clock,
+    private readonly random: Random,
+  ) {
+    this.#room = new WaitingRoom(clock, ({ guest }, reason) => guest({ kind: 'rejection', reason }));
+  }
+
+  /**
+   * Calls back exactly once, at once or later, unless the request is withdrawn first. If it has to wait, this returns the
+   * way to withdraw it.
+   */
+  decide(ticket: Ticket, onDecision: OnDecision): (() => void) | undefined {
+    const band = bandOf(this.fleet.snapshot.admission, ticket.band);
+    // Time alone can make room, as when a cooldown ends, and those who wait have the first claim on it.
+    for (const model of ticket.models) this.#revisit(model);
+
+    const laneKey = this.#room.lanes.size > 0 ? this.#laneKey(ticket, band) : undefined;
+    const decision =
+      laneKey !== undefined && this.#room.lanes.has(laneKey) ? undefined : this.#attempt(ticket, band, false);
+    if (decision) {
+      onDecision(decision);
+      return undefined;
+    }
+    const arrival = { ticket, band, guest: onDecision, laneKey: laneKey ?? this.#laneKey(ticket, band) };
+    return this.#room.enter(arrival, this.fleet.snapshot.admission);
+  }
+
+  firstToken(requestId: string): void {
+    const lease = this.#awaitingFirstToken.get(requestId);
+    this.#awaitingFirstToken.delete(requestId);
+    lease?.firstToken();
+  }
+
+  settle({ lane, tenant, tokens }: Charge, usedTokens: number): void {
+    this.#room.lanes.get(lane)?.queue.refund(tenant, tokens - usedTokens);
+  }
+
+  /** Call after a scrape. */
+  replicaChanged(replica: Replica): void {
+    const { model } = replica.endpoint;
+    if (replica.health.isRefusing) this.#models.get(model)?.scheduler.index.forget((holder) => holder === replica);
+    this.#revisit(model);
+  }
+
+  /** Call after a new snapshot. */
+  fleetChanged(): void {
+    const { models, router } = this.fleet.snapshot;
+    for (const [name, { scheduler }] of this.#models) {
+      const current = new Set(router.prefix.approx_tree.enabled ? this.fleet.replicasOf(name) : []);
+      scheduler.index.forget((holder) => !current.has(holder));
+      if (!models.has(name)) this.#models.delete(name);
+    }
+    for (const { models } of [...this.#room.lanes.values()]) for (const model of models) this.#revisit(model);
+  }
+
+  /** For metrics. */
+  get usage(): { lanes: Iterable<Lane<unknown>>; queuedBytes: number; indexBytes: number } {
+    const entries = [...this.#models.values()].reduce((sum, { scheduler }) => sum + scheduler.index.entries, 0);
+    return { lanes: this.#room.lanes.values(), queuedBytes: this.#room.bytes, indexBytes: entries * bytesPerEntry };
+  }
+
+  /** Returns undefined if the request must wait. */
+  #attempt(ticket: Ticket, band: Band, isStarving: boolean): Decision | undefined {
+    const nowMs = this.clock.nowMs();
+    const policy = this.fleet.snapshot.admission;
+    const eligible = findEligible(this.fleet, ticket, nowMs);
+    if (!eligible) return { kind: 'rejection', reason: 'no_endpoint' };
+
+    const { name } = eligible.model;
+    const { scheduler, demand } = this.#stateOf(name);
+    const applicant = {
+      priority: band.priority,
+      ceiling: isStarving ? Math.max(1, band.ceiling) : band.ceiling,
+      isBackground: !isStarving && band.priority < policy.defaultBand.priority,
+      expectedAbove: isStarving ? undefined : demand.expectedAbove(band.priority, nowMs),
+      streamed: ticket.streamed,
+      uncachedTokensOn: (replica: Replica) => ticket.promptTokens - scheduler.cachedTokens(replica, ticket),
+    };
+    const admitting = withRoom(eligible.replicas, applicant, policy);
+    const pick = admitting.length > 0 ? scheduler.pick(ticket, eligible, admitting) : undefined;
+    if (!pick) return undefined;
+
+    demand.change(band.priority, 1, nowMs);
+    const lease = new Lease(pick.replicas[0], ticket, {
+      clock: this.clock,
+      scheduler,
+      priority: band.priority,
+      onRoom: () => this.#revisit(name),
+      onReleased: () => {
+        demand.change(band.priority, -1, this.clock.nowMs());
+        this.#awaitingFirstToken.delete(ticket.requestId);
+      },
+    });
+    if (lease.wantsFirstToken) this.#awaitingFirstToken.set(ticket.requestId, lease);
+    return { kind: 'dispatch', ...pick, lease };
+  }
+
+  #revisit(model: string): void {
+    if (this.#room.lanes.size === 0) return;
+    this.#toRevisit.add(model);
+    if (this.#isRevisiting) return;
+    this.#isRevisiting = true;
+    try {
+      for (const next of this.#toRevisit) {
+        this.#toRevisit.delete(next);
+        while (this.#serveOne(next));
+      }
+    } finally {
+      this.#isRevisiting = false;
+    }
+  }
+
+  /** A lane that has stood still for too long goes first, once. Then the highest band, and within it the longest unmoved lane. */
+  #serveOne(model: string): boolean {
+    const starvingSinceMs = this.clock.nowMs() - this.fleet.snapshot.admission.starvationMs;
+    const isStarving = ({ movedAtMs }: Lane<OnDecision>): boolean => movedAtMs <= starvingSinceMs;
+    const rank = (lane: Lane<OnDecision>): number => (isStarving(lane) ? Number.MAX_SAFE_INTEGER : lane.band.priority);
+    const lanes = [...this.#room.lanes.values()]
+      .filter(({ models }) => models.includes(model))
+      .sort((a, b) => rank(b) - rank(a) || a.movedAtMs - b.movedAtMs);
+
+    for (const lane of lanes) {
+      const waiter = lane.queue.next();
+      const decision = waiter && this.#attempt(waiter.ticket, waiter.band, isStarving(lane));
+      if (!decision) continue;
+      waiter.leave(true);
+      const charge = { lane: lane.key, tenant: waiter.tenant, tokens: waiter.costTokens };
+      waiter.guest(decision.kind === 'dispatch' ? { ...decision, charge } : decision);
+      return true;
+    }
+    return false;
+  }
+
+  #laneKey(ticket: Ticket, band: Band): string {
+    const models = ticket.models.flatMap((name) => this.fleet.snapshot.models.get(name) ?? []);
+    const contexts = models.map((model) => `${model.name} ${contextFor(ticket, model)}`);
+    return [band.name, ticket.pinnedReplica ?? '', ...contexts].join(' ');
+  }
+
+  #stateOf(model: string): ModelState {
+    const state = this.#models.get(model) ?? {
+      scheduler: new Scheduler(this.fleet, this.random),
+      demand: new Demand(),
+    };
+    this.#models.set(model, state);
+    return state;
+  }
+}

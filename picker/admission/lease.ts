@@ -1,0 +1,109 @@
+import type { CancelTimer, Clock } from '../../common/clock.js';
+import type { Work } from '../endpoints/load.js';
+import type { Replica } from '../endpoints/replica.js';
+import type { Scheduler } from '../scheduling/scheduler.js';
+import type { Ticket } from '../scheduling/ticket.js';
+
+interface Lessor {
+  readonly clock: Clock;
+  readonly scheduler: Scheduler;
+  readonly priority: number;
+  /** The replica may have room that it did not have. */
+  onRoom(): void;
+  onReleased(): void;
+}
+
+interface Placement {
+  readonly replica: Replica;
+  readonly work: Work;
+  readonly startMs: number;
+  /** With nothing ahead of it, its time to first token measures the replica's speed. */
+  readonly wasAlone: boolean;
+  readonly forgetPrompt: () => void;
+  readonly cancelTimer: CancelTimer;
+}
+
+/** A report of the first token costs a call from Envoy. A shorter prefill is timed by the clock instead. */
+const longPrefillMs = 25;
+
+/** A report can be lost, so it is awaited for only this many times the expected prefill. */
+const patience = 4;
+
+/** One request's place on a replica. Whoever holds it must release it; releasing twice is harmless. */
+export class Lease {
+  /** Whether Envoy should report the stream's first token. */
+  readonly wantsFirstToken: boolean;
+  readonly cachedTokens: number;
+  #placement: Placement | undefined;
+
+  constructor(
+    replica: Replica,
+    private readonly ticket: Ticket,
+    private readonly lessor: Lessor,
+  ) {
+    this.cachedTokens = lessor.scheduler.cachedTokens(replica, ticket);
+    const prefillMs = replica.load.prefillMs(ticket.promptTokens - this.cachedTokens);
+    this.wantsFirstToken = ticket.streamed && prefillMs >= longPrefillMs;
+    this.#placement = this.#place(replica);
+    replica.health.dispatched();
+  }
+
+  /** Envoy retried, and another replica is serving. */
+  moveTo(replica: Replica): void {
+    if (!this.#placement || this.#placement.replica === replica) return;
+    this.notServed();
+    this.#leave(this.#placement);
+    this.#placement = { ...this.#place(replica), wasAlone: false };
+    this.lessor.onRoom();
+  }
+
+  /** The replica gave an error, so it has not cached the prompt. */
+  notServed(): void {
+    this.#placement?.forgetPrompt();
+  }
+
+  firstToken(): void {
+    if (!this.#placement) return;
+    const { replica, work, startMs, wasAlone, cancelTimer } = this.#placement;
+    cancelTimer();
+    if (wasAlone) replica.load.measuredPrefill(work.uncachedTokens, this.lessor.clock.nowMs() - startMs);
+    if (replica.load.prefilled(work)) this.lessor.onRoom();
+  }
+
+  release(): void {
+    if (!this.#placement) return;
+    this.#leave(this.#placement);
+    this.#placement = undefined;
+    this.lessor.onReleased();
+    this.lessor.onRoom();
+  }
+
+  #place(replica: Replica): Placement {
+    const { clock, scheduler, priority } = this.lessor;
+    const { load } = replica;
+    const { promptTokens } = this.ticket;
+    const work = {
+      priority,
+      promptTokens,
+      uncachedTokens: promptTokens - scheduler.cachedTokens(replica, this.ticket),
+    };
+    const wasAlone = load.prefillTokens === 0 && load.requests < load.slots;
+    load.add(work);
+    const expectedMs = load.prefillMs(load.prefillTokens) * (this.wantsFirstToken ? patience : 1);
+    return {
+      replica,
+      work,
+      startMs: clock.nowMs(),
+      wasAlone,
+      forgetPrompt: scheduler.remember(replica, this.ticket),
+      cancelTimer: clock.after(expectedMs, () => {
+        if (load.prefilled(work)) this.lessor.onRoom();
+      }),
+    };
+  }
+
+  #leave({ replica, work, cancelTimer }: Placement): void {
+    cancelTimer();
+    replica.load.remove(work);
+  }
+}

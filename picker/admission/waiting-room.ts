@@ -1,0 +1,99 @@
+import type { Clock } from '../../common/clock.js';
+import type { Ticket } from '../scheduling/ticket.js';
+import { FairQueue } from './fair-queue.js';
+import type { AdmissionPolicy, Band } from './policy.js';
+import { type Occupant, QueueSpace } from './queue-space.js';
+
+/** Why a request leaves the queue unserved, other than by its client's choice. */
+export type Eviction = 'full' | 'displaced' | 'ttl';
+
+/** The requests that are alike in band and in the replicas they can use. So if the first cannot go, none can. */
+export interface Lane<Guest> {
+  readonly key: string;
+  readonly band: Band;
+  readonly models: readonly string[];
+  readonly queue: FairQueue<Waiter<Guest>>;
+  /** When it opened, or last had a request served. */
+  movedAtMs: number;
+}
+
+export interface Waiter<Guest> extends Occupant {
+  readonly ticket: Ticket;
+  readonly guest: Guest;
+  readonly costTokens: number;
+  /** Takes it out, if it is still in. */
+  leave(wasServed: boolean): void;
+}
+
+/** A cap says little of a reply's length, so the first charge for one is modest. Settlement corrects it. */
+const outputTokens = { withoutCap: 256, atMost: 2048 };
+
+/** Holds the requests that wait: in fair order, within the limits, and no longer than their band allows. */
+export class WaitingRoom<Guest> {
+  readonly lanes = new Map<string, Lane<Guest>>();
+  readonly #space = new QueueSpace<Waiter<Guest>>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly onEvicted: (waiter: Waiter<Guest>, reason: Eviction) => void,
+  ) {}
+
+  get bytes(): number {
+    return this.#space.bytes;
+  }
+
+  /** Returns the way to leave, unless there was no space and the request has been evicted at once. */
+  enter(
+    arrival: { ticket: Ticket; guest: Guest; band: Band; laneKey: string },
+    { limits }: AdmissionPolicy,
+  ): (() => void) | undefined {
+    const { ticket, guest, band, laneKey } = arrival;
+    let exit: ((wasServed: boolean) => void) | undefined;
+    const waiter: Waiter<Guest> = {
+      ticket,
+      guest,
+      band,
+      tenant: ticket.tenant,
+      bytes: ticket.bodyBytes,
+      costTokens:
+        1 + ticket.promptTokens + Math.min(ticket.maxOutputTokens ?? outputTokens.withoutCap, outputTokens.atMost),
+      leave: (wasServed) => {
+        exit?.(wasServed);
+        exit = undefined;
+      },
+    };
+
+    for (let other; (other = this.#space.inTheWayOf(waiter, limits));) {
+      other.leave(false);
+      this.onEvicted(other, other === waiter ? 'full' : 'displaced');
+      if (other === waiter) return undefined;
+    }
+    exit = this.#seat(waiter, laneKey);
+    return () => waiter.leave(false);
+  }
+
+  #seat(waiter: Waiter<Guest>, key: string): (wasServed: boolean) => void {
+    const { band, ticket } = waiter;
+    const lane = this.lanes.get(key) ?? {
+      key,
+      band,
+      models: ticket.models,
+      queue: new FairQueue(),
+      movedAtMs: this.clock.nowMs(),
+    };
+    this.lanes.set(key, lane);
+    const leaveLane = lane.queue.add(waiter);
+    const freeSpace = this.#space.add(waiter);
+    const cancelExpiry = this.clock.after(band.ttlMs, () => {
+      waiter.leave(false);
+      this.onEvicted(waiter, 'ttl');
+    });
+    return (wasServed) => {
+      cancelExpiry();
+      freeSpace();
+      leaveLane(wasServed);
+      if (wasServed) lane.movedAtMs = this.clock.nowMs();
+      if (lane.queue.size === 0) this.lanes.delete(key);
+    };
+  }
+}

@@ -1,0 +1,61 @@
+import { Counter, Histogram, type Registry } from 'prom-client';
+import type { Decision } from '../admission/dispatcher.js';
+
+interface Asked {
+  readonly model: string;
+  readonly band: string;
+  readonly promptTokens: number;
+}
+
+/** What admission and scheduling decided. */
+export class DecisionMetrics {
+  readonly #wait: Histogram;
+  readonly #rejected: Counter;
+  readonly #cacheDecisions: Counter;
+  readonly #matchRatio: Histogram;
+
+  constructor(registry: Registry) {
+    const registers = [registry];
+    this.#wait = new Histogram({
+      name: 'llmgw_admission_wait_seconds',
+      help: 'How long dispatched requests waited.',
+      labelNames: ['band', 'model'],
+      buckets: [0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300],
+      registers,
+    });
+    this.#rejected = new Counter({
+      name: 'llmgw_admission_rejected_total',
+      help: 'Requests that had to wait and were never dispatched.',
+      labelNames: ['band', 'reason'],
+      registers,
+    });
+    this.#cacheDecisions = new Counter({
+      name: 'llmgw_cache_decision_total',
+      help: 'Dispatched requests by the part that the cache played.',
+      labelNames: ['model', 'decision'],
+      registers,
+    });
+    this.#matchRatio = new Histogram({
+      name: 'llmgw_prefix_match_ratio',
+      help: 'The share of each prompt that its replica is believed to have cached.',
+      labelNames: ['model'],
+      buckets: [0, 0.1, 0.25, 0.5, 0.75, 0.9, 1],
+      registers,
+    });
+  }
+
+  decided({ model, band, promptTokens }: Asked, decision: Decision, waitedMs: number): void {
+    if (decision.kind === 'rejection') {
+      if (decision.reason !== 'no_endpoint') this.#rejected.inc({ band, reason: decision.reason });
+      return;
+    }
+    const served = decision.replicas[0].endpoint.model;
+    this.#wait.observe({ band, model }, waitedMs / 1000);
+    this.#cacheDecisions.inc({ model: served, decision: decision.cacheDecision });
+    this.#matchRatio.observe({ model: served }, decision.lease.cachedTokens / Math.max(1, promptTokens));
+  }
+
+  clientLeft(band: string): void {
+    this.#rejected.inc({ band, reason: 'client_gone' });
+  }
+}

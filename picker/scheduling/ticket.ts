@@ -1,0 +1,24 @@
+import type { PrefixKey } from './prefix/blocks.js';
+
+/** All that a decision needs to know of a request. It is small, plain data, and holds none of the request's text. */
+export interface Ticket {
+  readonly kind: 'ticket';
+  readonly requestId: string;
+  /** The requested model, then the fallbacks that the caller may use. */
+  readonly models: readonly string[];
+  /** Absent means the default band. */
+  readonly band: string | undefined;
+  readonly tenant: string;
+  /** Overrides each model's own. */
+  readonly routingProfile: string | undefined;
+  readonly pinnedReplica: string | undefined;
+  readonly bodyBytes: number;
+  readonly streamed: boolean;
+  /** An estimate. */
+  readonly promptTokens: number;
+  /** The client's cap on each choice. */
+  readonly maxOutputTokens: number | undefined;
+  readonly prefix: PrefixKey;
+  /** A hash of the tenant and its session's id. */
+  readonly session: number | undefined;
+}

@@ -1,0 +1,63 @@
+import { readFile, stat, writeFile } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { createProgram, integerFlag, runProgram } from '../../../common/cli.js';
+import { UserError } from '../../../common/errors.js';
+import { barChart, type Panel } from './chart.js';
+import { chatShapes, generateTrace } from './chat-trace.js';
+import { defaultFleet, type FleetShape } from './replay.js';
+import { costReport, envoyFloodReport, envoyReplayReport, floodReport, replayReport, type Report } from './reports.js';
+import { parseTrace } from './trace-file.js';
+import type { Trace } from './trace.js';
+
+const program = createProgram('bench:routing', 'Measure admission and cache-aware routing.');
+const chartHelp = 'also draw the result, as SVG';
+
+program
+  .command('replay')
+  .description('Replay traces under each routing policy, on virtual time.')
+  .argument('[files...]', "in Mooncake's or Azure's format; without any, generated conversations")
+  .option('--replicas <n>', 'simulated engines', integerFlag(1, 256), defaultFleet.replicas)
+  .option('--cache-tokens <n>', 'KV memory of each', integerFlag(1024, 100_000_000), defaultFleet.cacheTokens)
+  .option('--slots <n>', 'batch size of each', integerFlag(1, 20_000), defaultFleet.slots)
+  .option('--speed <n>', 'how many times faster requests arrive', integerFlag(1, 100), defaultFleet.speed)
+  .option('--envoy <n>', 'replay the first n requests in real time through Envoy too', integerFlag(1, 20_000))
+  .option('--chart <file>', chartHelp)
+  .action(async (files: string[], { envoy, chart, ...fleet }: FleetShape & { envoy?: number; chart?: string }) => {
+    const traces =
+      files.length > 0
+        ? await Promise.all(files.map(readTrace))
+        : Object.values(chatShapes).map((shape) => generateTrace(shape));
+    const panels: Panel[] = [];
+    for (const trace of traces) {
+      const slice = { ...trace, requests: trace.requests.slice(0, envoy) };
+      panels.push(...print(envoy ? await envoyReplayReport(slice, fleet) : replayReport(trace, fleet)));
+    }
+    if (chart) await writeFile(chart, barChart(panels));
+  });
+
+program
+  .command('flood')
+  .description("Measure platinum's latency under a flood of bronze, and fairness between tenants, on virtual time.")
+  .option('--envoy <seconds>', 'run the standard flood in real time through Envoy instead', integerFlag(1, 1800))
+  .option('--chart <file>', chartHelp)
+  .action(async ({ envoy, chart }: { envoy?: number; chart?: string }) => {
+    const panels = print(envoy ? await envoyFloodReport(envoy) : floodReport());
+    if (chart) await writeFile(chart, barChart(panels));
+  });
+
+program
+  .command('cost')
+  .description("Measure a decision's time as the fleet and the queue grow, and the prefix index's memory.")
+  .action(() => void print(costReport()));
+
+async function readTrace(file: string): Promise<Trace> {
+  if ((await stat(file)).size > 256 * 2 ** 20) throw new UserError(`${file}: larger than 256 MiB; replay a part`);
+  return parseTrace(basename(file), await readFile(file, 'utf8'));
+}
+
+function print({ markdown, panels }: Report): readonly Panel[] {
+  process.stdout.write(`${markdown}\n\n`);
+  return panels;
+}
+
+await runProgram(program);
