@@ -4,6 +4,15 @@ interface BandDemand {
   atMs: number;
 }
 
+export interface HigherDemand {
+  readonly heldSlots: number;
+  /** The most that they have lately held at once. */
+  readonly peakSlots: number;
+  /** Whether one of their requests is running, or has only just ended. */
+  readonly isActive: boolean;
+}
+
+const activeMs = 10_000;
 const peakDecayMs = 30_000;
 const memoryMs = 5 * 60_000;
 
@@ -11,7 +20,7 @@ const memoryMs = 5 * 60_000;
 export class Demand {
   readonly #byPriority = new Map<number, BandDemand>();
 
-  change(priority: number, by: 1 | -1, nowMs: number): void {
+  change(priority: number, by: number, nowMs: number): void {
     const demand = this.#byPriority.get(priority) ?? { inflight: 0, peak: 0, atMs: nowMs };
     this.#byPriority.set(priority, demand);
     demand.peak = Math.max(peakOf(demand, nowMs), demand.inflight + by);
@@ -19,14 +28,20 @@ export class Demand {
     demand.atMs = nowMs;
   }
 
-  /** The slots that higher priorities have lately used and do not hold now, or undefined if they have not been seen. */
-  expectedAbove(priority: number, nowMs: number): number | undefined {
-    let slots: number | undefined;
+  isRunning(priority: number): boolean {
+    return (this.#byPriority.get(priority)?.inflight ?? 0) > 0;
+  }
+
+  /** Undefined if no higher priority has been seen lately. */
+  above(priority: number, nowMs: number): HigherDemand | undefined {
+    let [peakSlots, heldSlots, quietMs] = [0, 0, Infinity];
     for (const [other, demand] of this.#byPriority) {
-      if (other <= priority || (demand.inflight === 0 && nowMs - demand.atMs > memoryMs)) continue;
-      slots = (slots ?? 0) + peakOf(demand, nowMs) - demand.inflight;
+      if (other <= priority) continue;
+      peakSlots += peakOf(demand, nowMs);
+      heldSlots += demand.inflight;
+      quietMs = Math.min(quietMs, demand.inflight > 0 ? 0 : nowMs - demand.atMs);
     }
-    return slots;
+    return quietMs > memoryMs ? undefined : { peakSlots, heldSlots, isActive: quietMs < activeMs };
   }
 }
 

@@ -61,6 +61,13 @@ describe('order', () => {
     expect(log.join(' ')).toBe('g0 g1 g2 g3 g4 b0 g5 g6 g7 g8 b1 g9');
   });
 
+  test('a band with a request running is not starving, however long that runs', () => {
+    const { sendMany, picker, fleet, clock } = setUp({ bands: undefined }, [{ max_concurrency: 16 }]);
+    sendMany(100, 'b', { band: 'bronze', promptTokens: 1 });
+    for (let second = 0; second < 25; second++) (clock.advance(1000), picker.scrape(fleet.replicas[0], undefined));
+    expect(fleet.replicas[0].load.inflight).toBe(15);
+  });
+
   test('a request that waits for one replica does not hold up those that can use another', () => {
     const { send, leases, log } = setUp({}, [{ max_concurrency: 1 }, { max_concurrency: 1, max_context: 100 }]);
     send('on r0', { pinnedReplica: 'r0' });
@@ -204,6 +211,25 @@ describe('headroom', () => {
     expect([leases.get('b1').on, leases.get('b2').on]).not.toContain(leases.get('urgent').on);
   });
 
+  test("a request takes a slot for each sequence, and the engine's count of them is not taken for someone else's", () => {
+    const { sendMany, picker, fleet, leases } = usual([{ max_concurrency: 32 }]);
+    expect(sendMany(10, 'r', { sequences: 8 })).toBe(5);
+    picker.scrape(fleet.replicas[0], { running: 32, waiting: 8, kvUsage: 0.1 });
+    for (const name of ['r0', 'r1']) leases.get(name).release();
+    expect(leases.size).toBe(7);
+  });
+
+  test("a guess at the engine's speed holds whole replies back only while a higher band is active", () => {
+    const admitted = [1000, 11_000].map((quietMs) => {
+      const { send, sendMany, finishAll, clock } = usual(Array(2).fill({ max_concurrency: 32 }));
+      send('p', { band: 'platinum' });
+      finishAll();
+      clock.advance(quietMs);
+      return sendMany(20, 'b', { band: 'bronze', streamed: false, promptTokens: 2000 });
+    });
+    expect(admitted).toEqual([2, 20]);
+  });
+
   test('a prefill whose end is never reported stops counting', () => {
     const { sendMany, log, clock } = usual([{ max_concurrency: 32 }]);
     sendMany(2, 'b', { band: 'bronze', promptTokens: 2000 });
@@ -224,6 +250,7 @@ test('under any order of arrivals, cancels, expiries and changes, each request e
         pinnedReplica: fc.constantFrom(undefined, undefined, undefined, 'r0'),
         promptTokens: fc.constantFrom(0, 100, 3000),
         bodyBytes: fc.constantFrom(10, 900, 5000),
+        sequences: fc.constantFrom(1, 1, 3),
         streamed: fc.boolean(),
         releasesAtOnce: fc.constantFrom(false, false, false, true),
       }),
@@ -295,6 +322,9 @@ test('under any order of arrivals, cancels, expiries and changes, each request e
         expect(waiting).toBe(requests.filter(({ endings }) => endings.length === 0).length);
         expect([waiting <= 6, dispatcher.usage.queuedBytes <= 8192]).toEqual([true, true]);
         expect([...everyReplica].reduce((sum, { load }) => sum + load.inflight, 0)).toBe(held.size);
+        const couldGoAnywhere = requests.some((one) => one.endings.length === 0 && !one.ticket.pinnedReplica);
+        const isIdle = ({ load, health }) => load.requests === 0 && health.condition === 'ready';
+        expect(couldGoAnywhere && fleet.replicas.some(isIdle), 'a wake-up was lost').toBe(false);
       }
 
       clock.runUntilIdle();

@@ -2,7 +2,7 @@ import type { Clock } from '../../common/clock.js';
 import type { Random } from '../../common/random.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
-import { contextFor, findEligible } from '../scheduling/eligibility.js';
+import { contextFor, type Eligible, findEligible } from '../scheduling/eligibility.js';
 import { bytesPerEntry } from '../scheduling/prefix/prefix-index.js';
 import { type Pick, Scheduler } from '../scheduling/scheduler.js';
 import type { Ticket } from '../scheduling/ticket.js';
@@ -10,7 +10,7 @@ import { Demand } from './demand.js';
 import { withRoom } from './headroom.js';
 import { Lease } from './lease.js';
 import { type Band, bandOf } from './policy.js';
-import { type Eviction, type Lane, WaitingRoom } from './waiting-room.js';
+import { type Eviction, type Lane, type Waiter, WaitingRoom } from './waiting-room.js';
 
 export interface Dispatch extends Pick {
   readonly kind: 'dispatch';
@@ -34,6 +34,11 @@ export interface Rejection {
 export type Decision = Dispatch | Rejection;
 
 type OnDecision = (decision: Decision) => void;
+
+interface Room {
+  readonly eligible: Eligible;
+  readonly admitting: readonly Replica[];
+}
 
 interface ModelState {
   readonly scheduler: Scheduler;
@@ -69,14 +74,13 @@ export class Dispatcher {
     // Time alone can make room, as when a cooldown ends, and those who wait have the first claim on it.
     for (const model of ticket.models) this.#revisit(model);
 
-    const laneKey = this.#room.lanes.size > 0 ? this.#laneKey(ticket, band) : undefined;
-    const decision =
-      laneKey !== undefined && this.#room.lanes.has(laneKey) ? undefined : this.#attempt(ticket, band, false);
+    const isBehindOthers = this.#room.lanes.size > 0 && this.#room.has(band, ticket, this.#needOf(ticket));
+    const decision = isBehindOthers ? undefined : this.#attempt(ticket, band, false);
     if (decision) {
       onDecision(decision);
       return undefined;
     }
-    const arrival = { ticket, band, guest: onDecision, laneKey: laneKey ?? this.#laneKey(ticket, band) };
+    const arrival = { ticket, band, guest: onDecision, need: this.#needOf(ticket) };
     return this.#room.enter(arrival, this.fleet.snapshot.admission);
   }
 
@@ -105,7 +109,7 @@ export class Dispatcher {
       scheduler.index.forget((holder) => !current.has(holder));
       if (!models.has(name)) this.#models.delete(name);
     }
-    for (const { models } of [...this.#room.lanes.values()]) for (const model of models) this.#revisit(model);
+    for (const { model } of [...this.#room.lanes.values()]) this.#revisit(model);
   }
 
   /** For metrics. */
@@ -114,35 +118,42 @@ export class Dispatcher {
     return { lanes: this.#room.lanes.values(), queuedBytes: this.#room.bytes, indexBytes: entries * bytesPerEntry };
   }
 
-  /** Returns undefined if the request must wait. */
-  #attempt(ticket: Ticket, band: Band, isStarving: boolean): Decision | undefined {
+  /** The replicas that could serve the request, and those of them that have room for it. Undefined if none could. */
+  #findRoom(ticket: Ticket, band: Band, isStarving: boolean): Room | undefined {
     const nowMs = this.clock.nowMs();
     const policy = this.fleet.snapshot.admission;
     const eligible = findEligible(this.fleet, ticket, nowMs);
-    if (!eligible) return { kind: 'rejection', reason: 'no_endpoint' };
+    if (!eligible) return undefined;
 
-    const { name } = eligible.model;
-    const { scheduler, demand } = this.#stateOf(name);
+    const { scheduler, demand } = this.#stateOf(eligible.model.name);
     const applicant = {
       priority: band.priority,
       ceiling: isStarving ? Math.max(1, band.ceiling) : band.ceiling,
       isBackground: !isStarving && band.priority < policy.defaultBand.priority,
-      expectedAbove: isStarving ? undefined : demand.expectedAbove(band.priority, nowMs),
+      above: isStarving ? undefined : demand.above(band.priority, nowMs),
       streamed: ticket.streamed,
       uncachedTokensOn: (replica: Replica) => ticket.promptTokens - scheduler.cachedTokens(replica, ticket),
     };
-    const admitting = withRoom(eligible.replicas, applicant, policy);
-    const pick = admitting.length > 0 ? scheduler.pick(ticket, eligible, admitting) : undefined;
+    return { eligible, admitting: withRoom(eligible.replicas, applicant, policy) };
+  }
+
+  /** Returns undefined if the request must wait. */
+  #attempt(ticket: Ticket, band: Band, isStarving: boolean): Decision | undefined {
+    const room = this.#findRoom(ticket, band, isStarving);
+    if (!room) return { kind: 'rejection', reason: 'no_endpoint' };
+    const { name } = room.eligible.model;
+    const { scheduler, demand } = this.#stateOf(name);
+    const pick = room.admitting.length > 0 ? scheduler.pick(ticket, room.eligible, room.admitting) : undefined;
     if (!pick) return undefined;
 
-    demand.change(band.priority, 1, nowMs);
+    demand.change(band.priority, ticket.sequences, this.clock.nowMs());
     const lease = new Lease(pick.replicas[0], ticket, {
       clock: this.clock,
       scheduler,
       priority: band.priority,
       onRoom: () => this.#revisit(name),
       onReleased: () => {
-        demand.change(band.priority, -1, this.clock.nowMs());
+        demand.change(band.priority, -ticket.sequences, this.clock.nowMs());
         this.#awaitingFirstToken.delete(ticket.requestId);
       },
     });
@@ -165,31 +176,41 @@ export class Dispatcher {
     }
   }
 
-  /** A lane that has stood still for too long goes first, once. Then the highest band, and within it the longest unmoved lane. */
+  /** A starving band goes first, then the highest. A band with a request running is not starving, so it gains one slot at most. */
   #serveOne(model: string): boolean {
     const starvingSinceMs = this.clock.nowMs() - this.fleet.snapshot.admission.starvationMs;
-    const isStarving = ({ movedAtMs }: Lane<OnDecision>): boolean => movedAtMs <= starvingSinceMs;
+    const { demand } = this.#stateOf(model);
+    const isStarving = ({ movedAtMs, band }: Lane<OnDecision>): boolean =>
+      movedAtMs <= starvingSinceMs && !demand.isRunning(band.priority);
     const rank = (lane: Lane<OnDecision>): number => (isStarving(lane) ? Number.MAX_SAFE_INTEGER : lane.band.priority);
-    const lanes = [...this.#room.lanes.values()]
-      .filter(({ models }) => models.includes(model))
-      .sort((a, b) => rank(b) - rank(a) || a.movedAtMs - b.movedAtMs);
+    return [...this.#room.lanes.values()]
+      .filter(({ servedBy }) => servedBy.has(model))
+      .sort((a, b) => rank(b) - rank(a) || a.movedAtMs - b.movedAtMs)
+      .some((lane) => this.#serveFrom(lane, isStarving(lane)));
+  }
 
-    for (const lane of lanes) {
-      const waiter = lane.queue.next();
-      const decision = waiter && this.#attempt(waiter.ticket, waiter.band, isStarving(lane));
+  #serveFrom({ key, queue }: Lane<OnDecision>, isStarving: boolean): boolean {
+    // Turns are earned only against those who could take the same slot, so needs without room are left out first.
+    const { samples } = queue;
+    const hasRoom = ({ ticket, band }: Waiter<OnDecision>): boolean =>
+      this.#findRoom(ticket, band, isStarving)?.admitting.length !== 0;
+    const needs = new Set((samples.length > 1 ? samples.filter(hasRoom) : samples).map(({ need }) => need));
+
+    for (let waiter; needs.size > 0 && (waiter = queue.next(needs)); needs.delete(waiter.need)) {
+      const decision = this.#attempt(waiter.ticket, waiter.band, isStarving);
       if (!decision) continue;
       waiter.leave(true);
-      const charge = { lane: lane.key, tenant: waiter.tenant, tokens: waiter.costTokens };
+      const charge = { lane: key, tenant: waiter.tenant, tokens: waiter.costTokens };
       waiter.guest(decision.kind === 'dispatch' ? { ...decision, charge } : decision);
       return true;
     }
     return false;
   }
 
-  #laneKey(ticket: Ticket, band: Band): string {
+  #needOf(ticket: Ticket): string {
     const models = ticket.models.flatMap((name) => this.fleet.snapshot.models.get(name) ?? []);
     const contexts = models.map((model) => `${model.name} ${contextFor(ticket, model)}`);
-    return [band.name, ticket.pinnedReplica ?? '', ...contexts].join(' ');
+    return [ticket.pinnedReplica ?? '', ...contexts].join(' ');
   }
 
   #stateOf(model: string): ModelState {

@@ -1,6 +1,7 @@
 // Whether a replica has room for a request of a given band, now.
 import type { ReplicaLoad } from '../endpoints/load.js';
 import type { Replica } from '../endpoints/replica.js';
+import type { HigherDemand } from './demand.js';
 import type { AdmissionPolicy } from './policy.js';
 
 export interface Applicant {
@@ -8,8 +9,8 @@ export interface Applicant {
   readonly ceiling: number;
   /** Below the default band. It gives way even when no higher band has been seen. */
   readonly isBackground: boolean;
-  /** From `Demand.expectedAbove`. While this is defined, the request must stay out of the higher bands' way. */
-  readonly expectedAbove: number | undefined;
+  /** While this is defined, the request must stay out of the higher bands' way. */
+  readonly above: HigherDemand | undefined;
   readonly streamed: boolean;
   uncachedTokensOn(replica: Replica): number;
 }
@@ -64,8 +65,8 @@ function courtesy(
   applicant: Applicant,
   policy: AdmissionPolicy,
 ): ((replica: Replica) => boolean) | undefined {
-  const { expectedAbove, isBackground } = applicant;
-  if (expectedAbove === undefined && !isBackground) return undefined;
+  const { above, isBackground } = applicant;
+  if (!above && !isBackground) return undefined;
 
   const isClear = ({ load }: Replica): boolean => load.prefillTokens <= trivialPrefillTokens && load.freeSlots > 0;
   let [slots, free, clear] = [0, 0, 0];
@@ -74,8 +75,8 @@ function courtesy(
     free += replica.load.freeSlots;
     if (isClear(replica)) clear++;
   }
-  if (expectedAbove !== undefined && free <= reservedSlots(slots, expectedAbove)) return () => false;
-  const keepsOneClear = expectedAbove !== undefined && policy.keepReplicaClear && replicas.length > 1;
+  if (above && free <= reservedSlots(slots, above)) return () => false;
+  const keepsOneClear = above !== undefined && policy.keepReplicaClear && replicas.length > 1;
 
   return (replica) => {
     const { load } = replica;
@@ -84,14 +85,15 @@ function courtesy(
     if (after <= trivialPrefillTokens) return true;
     // The two would share a step, and the higher band's first token would wait for both.
     if (load.isPrefillingAbove(applicant.priority)) return false;
-    // On a mere guess at the engine's speed, the bound would throttle a fleet that no one else is using.
-    const isBounded = expectedAbove !== undefined || applicant.streamed || load.knowsPrefillSpeed;
-    if (isBounded && load.prefillTokens > 0 && after > policy.lowBandPrefillTokens) return false;
+    // Such a prefill is timed by a mere guess at the engine's speed, which must not throttle a fleet that no one else is using.
+    if (!applicant.streamed && !load.knowsPrefillSpeed && !above?.isActive) return true;
+    if (load.prefillTokens > 0 && after > policy.lowBandPrefillTokens) return false;
     return !keepsOneClear || clear > (isClear(replica) ? 1 : 0);
   };
 }
 
-/** Room for the higher bands to return to their recent peak, and a little more for a new one. */
-function reservedSlots(slots: number, expectedAbove: number): number {
-  return Math.floor(Math.min(slots / 2, Math.min(2, slots / 8) + expectedAbove));
+/** Room for the higher bands to return to their recent peak, and for a new one. Chance moves a count by its square root. */
+function reservedSlots(slots: number, { peakSlots, heldSlots }: HigherDemand): number {
+  const margin = Math.min(2, slots / 8) + Math.min(Math.sqrt(peakSlots), slots / 40);
+  return Math.floor(Math.min(slots / 2, peakSlots - heldSlots + margin));
 }

@@ -81,9 +81,10 @@ export class Lease {
   #place(replica: Replica): Placement {
     const { clock, scheduler, priority } = this.lessor;
     const { load } = replica;
-    const { promptTokens } = this.ticket;
+    const { promptTokens, sequences } = this.ticket;
     const work = {
       priority,
+      sequences,
       promptTokens,
       uncachedTokens: promptTokens - scheduler.cachedTokens(replica, this.ticket),
     };

@@ -14,6 +14,10 @@ export class LinkedList<Item> {
     return this.#first?.item;
   }
 
+  get firstLink(): Link<Item> | undefined {
+    return this.#first;
+  }
+
   get last(): Item | undefined {
     return this.#last?.item;
   }

@@ -32,6 +32,9 @@ interface BandSpace<Item extends Occupant> {
   readonly tenants: Map<string, Tally<Item>>;
 }
 
+/** They are in the order in which their backlogs began, and a flood's began early. */
+const maxTenantsCompared = 256;
+
 /** Keeps the waiting requests of all models within the limits on their number and their bytes. */
 export class QueueSpace<Item extends Occupant> {
   readonly #all = new Tally<Item>();
@@ -52,7 +55,9 @@ export class QueueSpace<Item extends Occupant> {
 
     const fromHeaviestTenant = (limit: QueueLimit): Item => {
       let [heaviest, share] = [newcomer, own.share(limit, newcomer)];
+      let compared = 0;
       for (const tenant of tenants.values()) {
+        if (++compared > maxTenantsCompared) break;
         if (tenant.items.last && tenant.share(limit) > share)
           [heaviest, share] = [tenant.items.last, tenant.share(limit)];
       }

@@ -7,11 +7,13 @@ import { type Occupant, QueueSpace } from './queue-space.js';
 /** Why a request leaves the queue unserved, other than by its client's choice. */
 export type Eviction = 'full' | 'displaced' | 'ttl';
 
-/** The requests that are alike in band and in the replicas they can use. So if the first cannot go, none can. */
+/** The requests of one band for one model. */
 export interface Lane<Guest> {
   readonly key: string;
   readonly band: Band;
-  readonly models: readonly string[];
+  readonly model: string;
+  /** That model, and the fallbacks that its requests may use. */
+  readonly servedBy: Set<string>;
   readonly queue: FairQueue<Waiter<Guest>>;
   /** When it opened, or last had a request served. */
   movedAtMs: number;
@@ -20,6 +22,7 @@ export interface Lane<Guest> {
 export interface Waiter<Guest> extends Occupant {
   readonly ticket: Ticket;
   readonly guest: Guest;
+  readonly need: string;
   readonly costTokens: number;
   /** Takes it out, if it is still in. */
   leave(wasServed: boolean): void;
@@ -42,12 +45,18 @@ export class WaitingRoom<Guest> {
     return this.#space.bytes;
   }
 
+  /** Whether a request like this one waits already. */
+  has(band: Band, ticket: Ticket, need: string): boolean {
+    return this.lanes.get(laneKey(band, ticket))?.queue.has(need) ?? false;
+  }
+
   /** Returns the way to leave, unless there was no space and the request has been evicted at once. */
   enter(
-    arrival: { ticket: Ticket; guest: Guest; band: Band; laneKey: string },
+    arrival: { ticket: Ticket; guest: Guest; band: Band; need: string },
     { limits }: AdmissionPolicy,
   ): (() => void) | undefined {
-    const { ticket, guest, band, laneKey } = arrival;
+    const { ticket, guest, band, need } = arrival;
+    const eachOutput = Math.min(ticket.maxOutputTokens ?? outputTokens.withoutCap, outputTokens.atMost);
     let exit: ((wasServed: boolean) => void) | undefined;
     const waiter: Waiter<Guest> = {
       ticket,
@@ -55,8 +64,8 @@ export class WaitingRoom<Guest> {
       band,
       tenant: ticket.tenant,
       bytes: ticket.bodyBytes,
-      costTokens:
-        1 + ticket.promptTokens + Math.min(ticket.maxOutputTokens ?? outputTokens.withoutCap, outputTokens.atMost),
+      need,
+      costTokens: 1 + ticket.promptTokens + ticket.sequences * eachOutput,
       leave: (wasServed) => {
         exit?.(wasServed);
         exit = undefined;
@@ -68,20 +77,23 @@ export class WaitingRoom<Guest> {
       this.onEvicted(other, other === waiter ? 'full' : 'displaced');
       if (other === waiter) return undefined;
     }
-    exit = this.#seat(waiter, laneKey);
+    exit = this.#seat(waiter);
     return () => waiter.leave(false);
   }
 
-  #seat(waiter: Waiter<Guest>, key: string): (wasServed: boolean) => void {
+  #seat(waiter: Waiter<Guest>): (wasServed: boolean) => void {
     const { band, ticket } = waiter;
+    const key = laneKey(band, ticket);
     const lane = this.lanes.get(key) ?? {
       key,
       band,
-      models: ticket.models,
+      model: ticket.models[0] ?? '',
+      servedBy: new Set(),
       queue: new FairQueue(),
       movedAtMs: this.clock.nowMs(),
     };
     this.lanes.set(key, lane);
+    for (const model of ticket.models) lane.servedBy.add(model);
     const leaveLane = lane.queue.add(waiter);
     const freeSpace = this.#space.add(waiter);
     const cancelExpiry = this.clock.after(band.ttlMs, () => {
@@ -96,4 +108,8 @@ export class WaitingRoom<Guest> {
       if (lane.queue.size === 0) this.lanes.delete(key);
     };
   }
+}
+
+function laneKey(band: Band, { models }: Ticket): string {
+  return `${band.name} ${models[0] ?? ''}`;
 }

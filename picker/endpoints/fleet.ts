@@ -1,6 +1,7 @@
 import type { Clock } from '../../common/clock.js';
 import { Replica } from './replica.js';
-import type { Endpoint, Snapshot } from './snapshot.js';
+import type { Endpoint } from './endpoint.js';
+import type { Snapshot } from './snapshot.js';
 
 /** The current snapshot, and a replica for each of its endpoints. */
 export class Fleet {

@@ -1,11 +1,12 @@
 import type { Clock } from '../../common/clock.js';
 import type { EngineLoad } from './engine-load.js';
 import { SlotEstimate } from './slot-estimate.js';
-import type { Endpoint } from './snapshot.js';
+import type { Endpoint } from './endpoint.js';
 
 /** What one lease asks of its replica. */
 export interface Work {
   readonly priority: number;
+  readonly sequences: number;
   readonly promptTokens: number;
   readonly uncachedTokens: number;
 }
@@ -26,10 +27,13 @@ const completionWindowMs = 30_000;
 /** Slower than a small model on a GPU and faster than a large one. The first streams correct it. */
 const initialPrefillTokensPerMs = 10;
 
+/** The first token of a smaller prefill times the network and a decode step, and shows only that the engine is no slower. */
+const measurablePrefill = { tokens: 1000, ms: 500 };
+
 /** One replica's load now: the last scrape, brought up to date by this picker's leases. */
 export class ReplicaLoad {
   // A decision reads these of every replica, and a lease changes those of one. So they are worked out on change.
-  /** Running and waiting, ours and others'. */
+  /** Running and waiting, ours and others', as the engine counts them: one for each sequence. */
   requests = 0;
   slots = Infinity;
   freeSlots = Infinity;
@@ -41,11 +45,12 @@ export class ReplicaLoad {
   promptTokens = 0;
   prefillTokens = 0;
   #uncachedTokens = 0;
+  #sequences = 0;
   readonly #leases = new Set<Work>();
   readonly #prefilling = new Set<Work>();
 
   #scrape: Scrape | undefined;
-  #leasesDuringScrape = 0;
+  #sequencesDuringScrape = 0;
   #scrapedCacheTokens: number | undefined;
   readonly #estimate = new SlotEstimate();
   #prefillTokensPerMs: number | undefined;
@@ -75,9 +80,9 @@ export class ReplicaLoad {
     return this.#scrape !== undefined;
   }
 
-  /** Requests may be waiting on a guess, which only a scrape can raise. */
+  /** Requests may be waiting on a guess, which only a scrape can correct. */
   get wantsScrape(): boolean {
-    return this.limits.maxConcurrency === undefined && this.#estimate.isGuess && this.requests >= 0.75 * this.slots;
+    return this.limits.maxConcurrency === undefined && this.#estimate.wouldLearnAt(this.requests);
   }
 
   get completionsPerSecond(): number | undefined {
@@ -93,7 +98,8 @@ export class ReplicaLoad {
   add(work: Work): void {
     this.#leases.add(work);
     this.#prefilling.add(work);
-    this.#leasesDuringScrape++;
+    this.#sequencesDuringScrape += work.sequences;
+    this.#sequences += work.sequences;
     this.promptTokens += work.promptTokens;
     this.prefillTokens += work.uncachedTokens;
     this.#uncachedTokens += work.uncachedTokens;
@@ -110,6 +116,7 @@ export class ReplicaLoad {
   remove(work: Work): void {
     this.prefilled(work);
     if (!this.#leases.delete(work)) return;
+    this.#sequences -= work.sequences;
     this.promptTokens -= work.promptTokens;
     this.#uncachedTokens -= work.uncachedTokens;
     this.#derive();
@@ -117,7 +124,7 @@ export class ReplicaLoad {
 
   /** Any lease that lives between this call and `scraped` may be in the engine's figures. */
   scrapeStarted(): void {
-    this.#leasesDuringScrape = this.#leases.size;
+    this.#sequencesDuringScrape = this.#sequences;
   }
 
   /** Without both counts it forgets the last scrape: old figures would mislead more than none. */
@@ -125,16 +132,17 @@ export class ReplicaLoad {
     this.#scrapedCacheTokens = cacheTokens ?? this.#scrapedCacheTokens;
     this.#scrape = undefined;
     if (running !== undefined && waiting !== undefined) {
-      const foreign = Math.max(0, running + waiting - this.#leasesDuringScrape);
+      const foreign = Math.max(0, running + waiting - this.#sequencesDuringScrape);
       this.#scrape = { running, waiting, kvUsage, foreign, uncachedTokens: this.#uncachedTokens };
-      this.#estimate.observe(running, waiting, this.clock.nowMs());
+      // A queue for want of memory says nothing of slots.
+      if ((kvUsage ?? 0) < 0.9) this.#estimate.observe(running, waiting, this.clock.nowMs());
     }
     this.#derive();
   }
 
   #derive(): void {
     const scrape = this.#scrape;
-    this.requests = this.#leases.size + (scrape?.foreign ?? 0);
+    this.requests = this.#sequences + (scrape?.foreign ?? 0);
     this.slots = this.limits.maxConcurrency ?? this.#estimate.slots;
     // A queue that the engine had with slots to spare, for want of memory say, shrinks as requests end.
     const reportedQueue = scrape ? Math.min(scrape.waiting, this.requests - scrape.running) : 0;
@@ -155,6 +163,8 @@ export class ReplicaLoad {
 
   measuredPrefill(tokens: number, elapsedMs: number): void {
     const sample = tokens / Math.max(1, elapsedMs);
+    const isMostlyOverhead = tokens < measurablePrefill.tokens && elapsedMs < measurablePrefill.ms;
+    if (isMostlyOverhead && elapsedMs >= this.prefillMs(tokens)) return;
     this.#prefillTokensPerMs = 0.8 * (this.#prefillTokensPerMs ?? sample) + 0.2 * sample;
   }
 

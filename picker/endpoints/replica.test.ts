@@ -85,7 +85,7 @@ describe('health', () => {
 });
 
 describe('load', () => {
-  const work = () => ({ priority: 0, promptTokens: 10, uncachedTokens: 10 });
+  const work = () => ({ priority: 0, sequences: 1, promptTokens: 10, uncachedTokens: 10 });
 
   test("leases since the last scrape are added to it, and others' requests still count", () => {
     const { replica } = setUp({ maxConcurrency: 4 });
@@ -116,6 +116,8 @@ describe('load', () => {
     expect(candidateOf(replica)).toMatchObject({ running: undefined, kvUsage: undefined });
   });
 
+  const queued = (running: number) => Array(3).fill([running, 2]);
+
   test.each([
     ['are unlimited without metrics', [], Infinity],
     ['are not learnt from a quiet engine', [[3, 0]], 64],
@@ -128,35 +130,33 @@ describe('load', () => {
       ],
       256,
     ],
-    [
-      'are learnt from a queue',
-      [
-        [0, 0],
-        [8, 2],
-        [3, 0],
-      ],
-      8,
-    ],
-    [
-      'are not lowered by the queue behind a long prefill',
-      [
-        [32, 2],
-        [5, 1],
-      ],
-      32,
-    ],
-    [
-      'are guessed anew once the engine runs more',
-      [
-        [8, 2],
-        [10, 0],
-      ],
-      20,
-    ],
+    ['are learnt from a lasting queue', [...queued(8), [3, 0]], 8],
+    ['are not learnt from one glimpse of a queue', [[2, 1]], 64],
+    ['are not learnt while the batch still grows', [2, 3, 4, 5].map((running) => [running, 1]), 64],
+    ['are not lowered by the queue behind a long prefill', [...queued(32), ...queued(5)], 32],
+    ['are guessed anew once the engine runs more', [...queued(8), [10, 0]], 20],
   ])('slots %s', (_, samples, slots) => {
     const { replica } = setUp();
     for (const [running, waiting] of samples) replica.load.scraped({ running, waiting });
     expect(replica.load.slots).toBe(slots);
+  });
+
+  test('learnt slots are doubted when they are full, and less often once they have held', () => {
+    const { clock, replica } = setUp();
+    const slotsAfter = (ms: number) => {
+      for (const [running, waiting] of queued(2)) replica.load.scraped({ running, waiting });
+      clock.advance(ms);
+      replica.load.scraped({ running: 2, waiting: 0 });
+      return replica.load.slots;
+    };
+    expect([slotsAfter(31_000), slotsAfter(31_000)]).toEqual([4, 2]);
+  });
+
+  test("short prompts' first tokens do not drag the learnt prefill speed down", () => {
+    const { load } = setUp().replica;
+    load.measuredPrefill(8000, 200);
+    for (let i = 0; i < 50; i++) load.measuredPrefill(300, 40);
+    expect(load.prefillMs(8000)).toBeCloseTo(200);
   });
 
   test('configured slots are never learnt over', () => {

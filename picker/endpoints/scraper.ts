@@ -13,7 +13,7 @@ const metricsFix: Readonly<Record<EngineKind, string>> = {
   llamacpp: "start llama-server with --metrics, and give the endpoint's `api_key` if it has one",
 };
 
-const hurriedMs = 200;
+export const hurriedScrapeMs = 200;
 
 /** What the log has last said of a replica, so that it reports changes and not states. */
 interface Reported {
@@ -46,7 +46,7 @@ export class Scraper {
       await this.#scrape(replica, reported);
       this.onScraped(replica);
       const { ms } = this.fleet.snapshot.router.scrape_interval;
-      const waitMs = (replica.load.wantsScrape ? Math.min(ms, hurriedMs) : ms) * (0.9 + 0.2 * Math.random());
+      const waitMs = (replica.load.wantsScrape ? Math.min(ms, hurriedScrapeMs) : ms) * (0.9 + 0.2 * Math.random());
       await sleep(waitMs, undefined, { ref: false });
     }
     this.#watched.delete(replica);

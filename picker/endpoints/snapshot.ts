@@ -1,12 +1,12 @@
-import type { EngineKind } from '../../common/config/routing-schema.js';
 import { engineKeyOf } from '../../common/config/host-checks.js';
 import type { Config, EndpointConfig, KeyConfig, ModelConfig } from '../../common/config/schema.js';
 import { silenceLimitMs } from '../../common/envoy-contract.js';
 import type { Caller } from '../access/caller.js';
 import { type AdmissionPolicy, admissionPolicyOf } from '../admission/policy.js';
 import { RoutingProfile } from '../scheduling/routing-profile.js';
+import type { Endpoint } from './endpoint.js';
 import type { HealthPolicy } from './health.js';
-import { type MetricNames, metricNamesOf } from './metric-names.js';
+import { metricNamesOf } from './metric-names.js';
 
 /** Everything that the picker is told, as opposed to what it observes. It is replaced whole and never changed. */
 export interface Snapshot {
@@ -33,25 +33,6 @@ export interface Model {
   /** The different ones among its endpoints: priorities from the highest, contexts from the smallest. */
   readonly priorities: readonly number[];
   readonly contextSizes: readonly number[];
-}
-
-export interface Endpoint {
-  readonly id: string;
-  readonly model: string;
-  readonly url: string;
-  readonly engine: EngineKind;
-  readonly servedModel: string;
-  readonly apiKey: string | undefined;
-  readonly pool: string;
-  readonly priority: number;
-  readonly maxConcurrency: number | undefined;
-  /** Infinity if it is not known. */
-  readonly maxContextTokens: number;
-  readonly cacheTokens: number | undefined;
-  readonly prefillTokensPerMs: number | undefined;
-  /** Whether the engine orders its own queue by a request's `priority`. */
-  readonly takesPriority: boolean;
-  readonly metricNames: MetricNames;
 }
 
 export function buildSnapshot(config: Config): Snapshot {

@@ -2,7 +2,7 @@
 import { asBuffer } from '../../common/grpc.js';
 import type { HttpHeaders } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import type { Dispatch } from '../admission/dispatcher.js';
-import type { Endpoint } from '../endpoints/snapshot.js';
+import type { Endpoint } from '../endpoints/endpoint.js';
 import type { EngineError } from '../openai/engine-error.js';
 import type { Headers } from './replies.js';
 

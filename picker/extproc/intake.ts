@@ -82,6 +82,7 @@ export function ticketFor(fleet: Fleet, { requestId, request, caller, model, hea
     bodyBytes: request.bodyBytes,
     streamed: request.streamed,
     promptTokens: request.estimatedPromptTokens,
+    sequences: request.sequences,
     maxOutputTokens: request.maxOutputTokens,
     prefix: request.prefix,
     session: session ? crc32(`${caller.tenant}\n${session}`) | 0 : undefined,

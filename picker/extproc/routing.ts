@@ -5,7 +5,8 @@ import type { ProcessingResponse } from '../../proto/gen/envoy/service/ext_proc/
 import type { Dispatch } from '../admission/dispatcher.js';
 import type { Band } from '../admission/policy.js';
 import type { Replica } from '../endpoints/replica.js';
-import type { Endpoint, Snapshot } from '../endpoints/snapshot.js';
+import type { Endpoint } from '../endpoints/endpoint.js';
+import type { Snapshot } from '../endpoints/snapshot.js';
 import { engineBody } from '../openai/engine-body.js';
 import type { InferenceRequest } from '../openai/request.js';
 import { encodeNote, type RequestNote } from '../usage/request-note.js';

@@ -76,10 +76,7 @@ export function registerStateMetrics(registry: Registry, { fleet, dispatcher, ex
     const names = new Set([...models.values()].map(({ name }) => name));
     return [
       ...[...admission.bands.keys()].flatMap((band) => [...names].map((model): Sample => [[band, model], 0])),
-      ...[...dispatcher.usage.lanes].map(({ band, models, queue }): Sample => [
-        [band.name, models[0] ?? ''],
-        queue.size,
-      ]),
+      ...[...dispatcher.usage.lanes].map(({ band, model, queue }): Sample => [[band.name, model], queue.size]),
     ];
   });
   gauge('llmgw_admission_queue_bytes', [], 'Their bodies.', () => [[[], dispatcher.usage.queuedBytes]]);

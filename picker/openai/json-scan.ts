@@ -12,6 +12,8 @@ interface Contents {
   numbers: number;
   /** Inline images, audio and files: `data:` URLs, and long strings under a key named `data`. */
   media: number;
+  /** If the value is an array: the strings and arrays directly in it. */
+  items: number;
 }
 
 export interface Member {
@@ -61,7 +63,7 @@ const minMediaBytes = 256;
 
 class Scanner {
   #at = 0;
-  #contents: Contents = { textBytes: 0, numbers: 0, media: 0 };
+  #contents: Contents = { textBytes: 0, numbers: 0, media: 0, items: 0 };
 
   constructor(private readonly bytes: Buffer) {}
 
@@ -88,7 +90,7 @@ class Scanner {
     this.#expect(colon);
     this.#peek();
     const valueStart = this.#at;
-    this.#contents = { textBytes: 0, numbers: 0, media: 0 };
+    this.#contents = { textBytes: 0, numbers: 0, media: 0, items: 0 };
     this.#value(1, false);
     return { key, start, valueStart, end: this.#at, contents: this.#contents };
   }
@@ -123,8 +125,10 @@ class Scanner {
 
   #array(depth: number): void {
     if (this.#take(closeBracket)) return;
-    do this.#value(depth, false);
-    while (this.#take(comma));
+    do {
+      if (depth === 2 && (this.#peek() === quote || this.#peek() === openBracket)) this.#contents.items++;
+      this.#value(depth, false);
+    } while (this.#take(comma));
     this.#expect(closeBracket);
   }
 

@@ -95,3 +95,15 @@ test.each([
   });
   expect(edited?.toString()).toBe(expected && `{"model":"m",${expected}}`);
 });
+
+test.each([
+  [{ messages: ['a', 'b'] }, 1, undefined],
+  [{ n: 4, max_tokens: 10, max_completion_tokens: 30 }, 4, 30],
+  [{ n: '4', max_tokens: '10' }, 4, 10],
+  [{ n: null, max_tokens: -1 }, 1, undefined],
+  [{ prompt: [1, 2, 3] }, 1, undefined],
+  [{ prompt: [[1, 2], [3]], n: 3 }, 6, undefined],
+  [{ input: ['a', 'b', 'c'] }, 3, undefined],
+])('%j runs %i sequences with a cap of %s', (fields, sequences, maxOutputTokens) => {
+  expect(read(fields)).toMatchObject({ sequences, maxOutputTokens });
+});

@@ -1,6 +1,7 @@
 // Reads what the gateway needs from a body. Only `model` is required: the engine knows its own schema better.
 // The result is plain data, so this can run on another thread.
 import type { Config } from '../../common/config/schema.js';
+import { parseJson } from '../../common/json.js';
 import type { PrefixKey } from '../scheduling/prefix/blocks.js';
 import { steersEngine } from './engine-fields.js';
 import { type Member, scanObject, valueOf } from './json-scan.js';
@@ -17,14 +18,22 @@ export interface InferenceRequest {
   readonly wantsUsage: boolean;
   readonly bodyBytes: number;
   readonly estimatedPromptTokens: number;
+  /** Its prompts times its choices. */
+  readonly sequences: number;
+  /** For each sequence. Engines differ on which of two caps counts, so this is the larger. */
   readonly maxOutputTokens: number | undefined;
   readonly prefix: PrefixKey;
   /** OpenAI's name for the client's own user, as JSON. */
   readonly user: string | undefined;
 }
 
-const fieldsWeActOn = new Set(['model', 'stream', 'stream_options', 'chat_template_kwargs', 'messages']);
+const capFields = ['max_tokens', 'max_completion_tokens'];
+const fieldsWeActOn = new Set([
+  ...['model', 'stream', 'stream_options', 'chat_template_kwargs', 'messages', 'n'],
+  ...capFields,
+]);
 const promptFields = new Set(['messages', 'tools', 'prompt', 'suffix', 'input']);
+const batchFields = new Set(['prompt', 'input']);
 const mediaFields = new Set(['messages', 'prompt', 'input']);
 /** In the order in which a chat template writes them. */
 const prefixFields = ['tools', 'messages', 'prompt'];
@@ -32,6 +41,7 @@ const prefixFields = ['tools', 'messages', 'prompt'];
 const cacheScopeFields = ['cache_salt', 'extra_key', 'lora', 'lora_path'];
 const maxModelBytes = 2048;
 const maxUserBytes = 1024;
+const maxCount = 10_000_000;
 const bytesPerToken = 4;
 const tokensPerMedium = 1024;
 
@@ -76,7 +86,8 @@ export function readRequest(
 
   const valuesOf = (keys: readonly string[]): Buffer[] =>
     keys.flatMap((key) => scan.members.findLast((member) => member.key === key) ?? []).map((one) => valueOf(body, one));
-  const caps = valuesOf(['max_tokens', 'max_completion_tokens']).map((cap) => Number(cap.toString('latin1', 0, 12)));
+  const caps = capFields.flatMap((key) => countIn(fields.get(key)) ?? []);
+  const prompts = Math.max(1, ...scan.members.map(({ key, contents }) => (batchFields.has(key) ? contents.items : 0)));
   const [user] = valuesOf(['user']);
 
   return {
@@ -87,7 +98,8 @@ export function readRequest(
     wantsUsage: startsWith(options.get('stream_options')?.get('include_usage'), 'true'),
     bodyBytes: body.length,
     estimatedPromptTokens: estimatePromptTokens(scan.members),
-    maxOutputTokens: caps.findLast((cap) => Number.isInteger(cap) && cap > 0),
+    sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), maxCount),
+    maxOutputTokens: caps.length > 0 ? Math.max(...caps) : undefined,
     prefix: prefixKeyOf(
       valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key))),
       valuesOf(prefixFields),
@@ -98,6 +110,12 @@ export function readRequest(
 
 function startsWith(value: Buffer | undefined, text: string): boolean {
   return value?.toString('latin1', 0, text.length) === text;
+}
+
+/** Some engines take a number in quotes too. */
+function countIn(value: Buffer | undefined): number | undefined {
+  const count = value && value.length <= 64 ? Math.ceil(Number(parseJson(value.toString()))) : 0;
+  return count > 0 ? Math.min(count, maxCount) : undefined;
 }
 
 function invalid(field: string, expected: string): Refusal {

@@ -16,7 +16,9 @@ export interface Ticket {
   readonly streamed: boolean;
   /** An estimate. */
   readonly promptTokens: number;
-  /** The client's cap on each choice. */
+  /** How many the engine runs for it: its prompts times its choices. */
+  readonly sequences: number;
+  /** The client's cap on each. */
   readonly maxOutputTokens: number | undefined;
   readonly prefix: PrefixKey;
   /** A hash of the tenant and its session's id. */

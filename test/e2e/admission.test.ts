@@ -48,7 +48,8 @@ const errorOf = async ({ reply }) => {
 
 test('requests leave the queue by band, and within a band by turns between tenants', async () => {
   const { gateway, depth, send, serveInOrder } = await start();
-  const large = { prompt: 'x'.repeat(8000) };
+  // The engine reports what was estimated, so that the order does not depend on when a charge is corrected.
+  const large = { prompt: 'x'.repeat(8000), max_tokens: 3 };
   await send('running', band('bronze'));
   const { reply } = await send('bronze', band('bronze'));
   for (const user of ['a1', 'a2', 'a3']) await send(user, band('gold', 'a'), large);
@@ -164,7 +165,7 @@ test('Envoy reports the first token of a long prefill, which lets the next one i
 test('in a flood of 500 bronze streams, platinum goes straight to a free slot', { timeout: 120_000 }, async () => {
   const sims = await inParallel({ count: 2 }, () => forThisTest(Sim.start({ slots: 16, 'token-ms': 200 })));
   const endpoints = sims.map(({ url }) => ({ url, max_concurrency: 16 }));
-  const router = { admission: { default_band: 'bronze', queue_ttl: '50m', starvation_limit: '1h' } };
+  const router = { admission: { default_band: 'bronze', queue_ttl: '50m', starvation_limit: '100ms' } };
   const keys = [{ name: 'chat', sha256: hashApiKey('sk-chat'), band: 'platinum' }];
   const gateway = await forThisTest(Gateway.start({ keys, router, models: [{ name: 'm', endpoints }] }));
   const platinum = async () =>

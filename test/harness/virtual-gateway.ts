@@ -6,6 +6,7 @@ import { VirtualClock } from '../../common/virtual-clock.js';
 import { type Dispatch, Dispatcher, type Rejection } from '../../picker/admission/dispatcher.js';
 import { Fleet } from '../../picker/endpoints/fleet.js';
 import type { Replica } from '../../picker/endpoints/replica.js';
+import { hurriedScrapeMs } from '../../picker/endpoints/scraper.js';
 import { buildSnapshot } from '../../picker/endpoints/snapshot.js';
 import type { Ticket } from '../../picker/scheduling/ticket.js';
 
@@ -61,6 +62,7 @@ export function ticket(fields: Partial<Ticket> = {}): Ticket {
     bodyBytes: 100,
     streamed: true,
     promptTokens: 10,
+    sequences: 1,
     maxOutputTokens: undefined,
     prefix: { hashes: [], bytes: 40 },
     session: undefined,
@@ -99,7 +101,7 @@ export class VirtualGateway extends VirtualPicker {
       const intervalMs = this.fleet.snapshot.router.scrape_interval.ms;
       const scrape = (waitMs: number): void => {
         this.scrape(replica, { ...model.stats(), cacheTokens: model.capacityTokens });
-        this.clock.after(waitMs, () => scrape(intervalMs));
+        this.clock.after(replica.load.wantsScrape ? hurriedScrapeMs : waitMs, () => scrape(intervalMs));
       };
       scrape((intervalMs * (i + 1)) / replicas);
     }
@@ -107,14 +109,14 @@ export class VirtualGateway extends VirtualPicker {
 
   send(
     sent: Ticket,
-    work: { outputTokens: number; blockIds?: readonly number[] },
+    work: { promptTokens?: number; outputTokens: number; blockIds?: readonly number[] },
     onEnd: (end: Served | Rejection) => void,
   ): void {
     const startMs = this.clock.nowMs();
     const run = ({ replicas: [replica], lease, charge }: Dispatch): void => {
       let ttftMs: number | undefined;
       const request = {
-        promptTokens: sent.promptTokens,
+        promptTokens: work.promptTokens ?? sent.promptTokens,
         outputTokens: work.outputTokens,
         blockHashes: work.blockIds ?? [],
       };
@@ -132,7 +134,7 @@ export class VirtualGateway extends VirtualPicker {
           });
           this.clock.after(delayMs.log, () => {
             replica.load.completed();
-            if (charge) this.dispatcher.settle(charge, sent.promptTokens + work.outputTokens);
+            if (charge) this.dispatcher.settle(charge, request.promptTokens + work.outputTokens);
           });
         },
       });

@@ -29,6 +29,8 @@ export class PrefixIndex<Holder> {
   readonly #caches = new Map<Holder, Cache>();
   /** Who was last sent each block. It finds the warm replica without asking them all. */
   readonly #lastHolder = new Map<number, Holder>();
+  /** Who had it before, for the few blocks that have been on two. It takes over when the last holder loses the block. */
+  readonly #earlierHolder = new Map<number, Holder>();
   readonly #branches = new Map<number, number>();
 
   get entries(): number {
@@ -69,6 +71,9 @@ export class PrefixIndex<Holder> {
       cache.tokens += tokens - (cache.blocks.get(hash) ?? 0);
       cache.blocks.delete(hash);
       cache.blocks.set(hash, tokens);
+      const last = this.#lastHolder.get(hash);
+      if (last === holder) continue;
+      if (last !== undefined) this.#earlierHolder.set(hash, last);
       this.#lastHolder.set(hash, holder);
     }
 
@@ -96,7 +101,14 @@ export class PrefixIndex<Holder> {
   #evict(holder: Holder, cache: Cache, hash: number): void {
     cache.tokens -= cache.blocks.get(hash) ?? 0;
     cache.blocks.delete(hash);
-    if (this.#lastHolder.get(hash) === holder) this.#lastHolder.delete(hash);
+    const earlier = this.#earlierHolder.get(hash);
+    if (this.#lastHolder.get(hash) === holder) {
+      if (earlier === undefined) this.#lastHolder.delete(hash);
+      else this.#lastHolder.set(hash, earlier);
+    } else if (earlier !== holder) {
+      return;
+    }
+    this.#earlierHolder.delete(hash);
   }
 }
 

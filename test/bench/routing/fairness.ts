@@ -7,6 +7,7 @@ interface Tenant {
   readonly outputTokens: number;
   /** What it sends as `max_tokens`, if not the reply's true length. */
   readonly cap?: number | 'none';
+  readonly pins?: boolean;
 }
 
 const modest: Tenant = { clients: 200, promptTokens: 400, outputTokens: 100 };
@@ -17,6 +18,7 @@ export const greedyTenants: Record<string, Tenant> = {
   'ten times the tokens': { ...modest, promptTokens: 4000, outputTokens: 1000 },
   'ten times the output, with no cap': { ...modest, outputTokens: 1000, cap: 'none' },
   'a cap far above its replies': { ...modest, cap: 8000 },
+  'its requests pinned to each replica': { ...modest, pins: true },
 };
 
 /** The greedy tenant's tokens over the modest one's, on virtual time, once both have a backlog. */
@@ -29,16 +31,16 @@ export function measureShares(greedy: Tenant, { seconds = 300 } = {}): number {
     ['greedy', greedy],
     ['modest', modest],
   ] as const) {
-    const send = (): void => {
+    const send = (pinnedReplica?: string): void => {
       const promptTokens = Math.ceil(shape.promptTokens * (0.5 + random()));
       const outputTokens = Math.ceil(shape.outputTokens * (0.5 + random()));
       const maxOutputTokens = shape.cap === 'none' ? undefined : (shape.cap ?? outputTokens);
-      gateway.send(ticket({ tenant, promptTokens, maxOutputTokens }), { outputTokens }, ({ kind }) => {
+      gateway.send(ticket({ tenant, promptTokens, maxOutputTokens, pinnedReplica }), { outputTokens }, ({ kind }) => {
         if (kind === 'served') tokens[tenant] += promptTokens + outputTokens;
-        send();
+        send(pinnedReplica);
       });
     };
-    for (let i = 0; i < shape.clients; i++) send();
+    for (let i = 0; i < shape.clients; i++) send(shape.pins ? `r${i % 2}` : undefined);
   }
   // The first to arrive filled the engines before there was any backlog.
   gateway.clock.advance(30_000);

@@ -12,6 +12,9 @@ export interface Flood {
   readonly fleet: VirtualSetup;
   /** Each of these clients sends its next request when the last has ended. Lengths vary by half around these. */
   readonly bronze: Lengths & { readonly clients: number; readonly streamed: boolean };
+  readonly floodBand: string;
+  /** The picker's estimate of a prompt over its true length. */
+  readonly estimate: number;
   /** Poisson arrivals, all of one length, so that only waiting can move their p99. */
   readonly platinum: Lengths & { readonly perSecond: number };
 }
@@ -19,6 +22,8 @@ export interface Flood {
 export const standardFlood: Flood = {
   fleet: { replicas: 4, engine: { slots: 32 } },
   bronze: { clients: 500, streamed: true, promptTokens: 1000, outputTokens: 300 },
+  floodBand: 'bronze',
+  estimate: 1,
   platinum: { perSecond: 2, promptTokens: 1000, outputTokens: 100 },
 };
 
@@ -38,8 +43,11 @@ export function isolationOf(runs: Record<keyof Isolation['ttftP99Ms'], ReturnTyp
   };
 }
 
+const seconds = 600;
+
 /** On virtual time. The flood starts at once, and its start counts. */
-export function measureIsolation({ fleet, bronze, platinum }: Flood, { seconds = 600, seed = 1 } = {}): Isolation {
+function measureIsolation(flood: Flood, seed: number): Isolation {
+  const { fleet, bronze, platinum, floodBand, estimate } = flood;
   const run: FloodRun = (kind) => {
     const gateway = new VirtualGateway({
       ...fleet,
@@ -50,8 +58,13 @@ export function measureIsolation({ fleet, bronze, platinum }: Flood, { seconds =
     const around = (mean: number): number => Math.ceil(mean * (0.5 + lengths()));
     const sendBronze = (): void => {
       const [promptTokens, outputTokens] = [around(bronze.promptTokens), around(bronze.outputTokens)];
-      const sent = ticket({ band: 'bronze', streamed: bronze.streamed, promptTokens, maxOutputTokens: outputTokens });
-      gateway.send(sent, { outputTokens }, sendBronze);
+      const sent = ticket({
+        band: floodBand,
+        streamed: bronze.streamed,
+        promptTokens: Math.ceil(estimate * promptTokens),
+        maxOutputTokens: outputTokens,
+      });
+      gateway.send(sent, { promptTokens, outputTokens }, sendBronze);
     };
     if (kind !== 'idle') for (let i = 0; i < bronze.clients; i++) sendBronze();
 
@@ -60,7 +73,7 @@ export function measureIsolation({ fleet, bronze, platinum }: Flood, { seconds =
     while (gateway.clock.nowMs() < seconds * 1000) {
       gateway.clock.advance(exponential(1000 / platinum.perSecond, arrivals));
       open++;
-      gateway.send(ticket({ band: 'platinum', promptTokens: platinum.promptTokens }), platinum, (end) => {
+      gateway.send(ticket({ band: 'platinum', promptTokens: estimate * platinum.promptTokens }), platinum, (end) => {
         ttftsMs.push(end.kind === 'served' ? end.ttftMs : Infinity);
         open--;
       });
@@ -72,7 +85,15 @@ export function measureIsolation({ fleet, bronze, platinum }: Flood, { seconds =
   return isolationOf({ idle: run('idle'), flooded: run('flooded'), withoutAdmission: run('withoutAdmission') });
 }
 
+/** A p99 rests on a dozen requests, so one seed could flatter. */
+export function worstIsolation(flood: Flood): Isolation {
+  const ratio = ({ ttftP99Ms }: Isolation): number => ttftP99Ms.flooded / ttftP99Ms.idle;
+  const runs = [1, 2, 3].map((seed) => measureIsolation(flood, seed));
+  return runs.reduce((worst, run) => (ratio(run) > ratio(worst) ? run : worst));
+}
+
 const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
+  ...standardFlood,
   fleet: { ...standardFlood.fleet, ...changes.fleet },
   bronze: { ...standardFlood.bronze, ...changes.bronze },
   platinum: { ...standardFlood.platinum, ...changes.platinum },
@@ -90,6 +111,10 @@ export const floods: Record<string, Flood> = {
   '128 slots': vary({ fleet: { engine: { slots: 128 } } }),
   'bronze prompts of 100': vary({ bronze: { promptTokens: 100 } }),
   'bronze prompts of 8,000': vary({ bronze: { promptTokens: 8000 } }),
+  'bronze replies of 4,000': vary({ bronze: { outputTokens: 4000 } }),
+  'flood in the default band': { ...standardFlood, floodBand: 'silver' },
+  'prompts estimated at half': { ...standardFlood, estimate: 0.5 },
+  'platinum once in 10 s': vary({ platinum: { perSecond: 0.1 } }),
   'platinum prompts of 100': vary({ platinum: { promptTokens: 100 } }),
   'platinum at 20 a second': vary({ platinum: { perSecond: 20 } }),
 };

@@ -2,7 +2,7 @@ import { table } from '../report/markdown.js';
 import type { Panel } from './chart.js';
 import { growthWithQueue, growthWithReplicas } from './decision-cost.js';
 import { greedyTenants, measureShares } from './fairness.js';
-import { floods, type Isolation, measureIsolation, standardFlood } from './flood.js';
+import { floods, type Isolation, worstIsolation, standardFlood } from './flood.js';
 import { indexMemory } from './index-memory.js';
 import { policies, type PolicyName } from './policies.js';
 import { type FleetShape, Replay, type Replayed } from './replay.js';
@@ -78,7 +78,7 @@ function isolationTable(rows: [string, Isolation][]): string {
 }
 
 export function floodReport(): Report {
-  const rows = Object.entries(floods).map(([name, flood]): [string, Isolation] => [name, measureIsolation(flood)]);
+  const rows = Object.entries(floods).map(([name, flood]): [string, Isolation] => [name, worstIsolation(flood)]);
   const shares = Object.entries(greedyTenants).map(([name, tenant]) => [name, times(measureShares(tenant))]);
   const panels = rows.slice(0, 1).map(([, { ttftP99Ms: p99 }]) => ({
     title: 'Platinum TTFT p99',

@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { chatShapes, generateTrace } from './chat-trace.js';
 import { greedyTenants, measureShares } from './fairness.js';
-import { floods, measureIsolation } from './flood.js';
+import { floods, worstIsolation } from './flood.js';
 import { defaultFleet, Replay } from './replay.js';
 import { parseTrace } from './trace-file.js';
 
 test.each(['standard', 'bronze not streamed', 'slots not configured', '8 slots'])(
   "under 500 bronze clients (%s), platinum's TTFT p99 stays within 1.5× and the fleet keeps 0.85 of its work",
   (name) => {
-    const { ttftP99Ms, workKept } = measureIsolation(floods[name]);
+    const { ttftP99Ms, workKept } = worstIsolation(floods[name]);
     expect(ttftP99Ms.flooded / ttftP99Ms.idle).toBeLessThanOrEqual(1.5);
     expect(workKept).toBeGreaterThanOrEqual(0.85);
     expect(ttftP99Ms.withoutAdmission / ttftP99Ms.idle).toBeGreaterThan(100);

@@ -1,0 +1,22 @@
+import type { EngineKind } from '../../common/config/routing-schema.js';
+import type { MetricNames } from './metric-names.js';
+
+/** An engine that serves a model, as the snapshot describes it. */
+export interface Endpoint {
+  readonly id: string;
+  readonly model: string;
+  readonly url: string;
+  readonly engine: EngineKind;
+  readonly servedModel: string;
+  readonly apiKey: string | undefined;
+  readonly pool: string;
+  readonly priority: number;
+  readonly maxConcurrency: number | undefined;
+  /** Infinity if it is not known. */
+  readonly maxContextTokens: number;
+  readonly cacheTokens: number | undefined;
+  readonly prefillTokensPerMs: number | undefined;
+  /** Whether the engine orders its own queue by a request's `priority`. */
+  readonly takesPriority: boolean;
+  readonly metricNames: MetricNames;
+}
