@@ -3,7 +3,10 @@ const mayImportOnly = (folder, others) =>
   forbid(
     `${folder}-imports`,
     { path: `^${folder}/` },
-    { path: '^(agent|common|deploy|envoy|picker|proto|test)/', pathNot: `^(${[folder, ...others].join('|')})/` },
+    {
+      path: '^(agent|common|control|deploy|envoy|picker|proto|test)/',
+      pathNot: `^(${[folder, ...others].join('|')})/`,
+    },
   );
 
 export default {
@@ -11,12 +14,23 @@ export default {
     mayImportOnly('deploy', ['envoy', 'common', 'proto']),
     mayImportOnly('envoy', ['common', 'proto']),
     mayImportOnly('picker', ['common', 'proto']),
+    mayImportOnly('control', ['common', 'proto']),
     mayImportOnly('agent', ['common', 'proto']),
     mayImportOnly('common', ['proto']),
     forbid(
       'decisions-do-no-io',
       { path: '^picker/(admission|scheduling)/' },
       { pathNot: '^(picker/(admission|scheduling)/|common/(clock|random)\\.ts$)', dependencyTypesNot: ['type-only'] },
+    ),
+    forbid(
+      'only-the-store-knows-sql',
+      { pathNot: '^control/store/' },
+      { path: '^node_modules/(kysely|pg|@electric-sql)/' },
+    ),
+    forbid(
+      'one-file-knows-redis',
+      { pathNot: '^picker/access/counters/redis\\.ts$' },
+      { path: '^node_modules/ioredis/' },
     ),
     forbid('no-cycles', {}, { circular: true }),
     forbid('no-unresolved', {}, { couldNotResolve: true }),

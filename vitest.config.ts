@@ -1,6 +1,7 @@
 import { defineConfig } from 'vitest/config';
 
 const realProcesses = { testTimeout: 60_000, hookTimeout: 60_000, expect: { poll: { timeout: 20_000, interval: 25 } } };
+const forGateways = ['test/harness/install-envoy.ts', 'test/harness/make-empty-store.ts'];
 
 export default defineConfig({
   test: {
@@ -10,7 +11,7 @@ export default defineConfig({
       {
         test: {
           name: 'unit',
-          include: ['{agent,common,deploy,envoy,picker,test/bench}/**/*.test.ts'],
+          include: ['{agent,common,control,deploy,envoy,picker,test/bench}/**/*.test.ts'],
           testTimeout: 120_000,
         },
       },
@@ -18,7 +19,15 @@ export default defineConfig({
         test: {
           name: 'e2e',
           include: ['test/e2e/**/*.test.ts'],
-          globalSetup: 'test/harness/install-envoy.ts',
+          globalSetup: forGateways,
+          ...realProcesses,
+        },
+      },
+      {
+        test: {
+          name: 'stores',
+          include: ['test/stores/**/*.test.ts'],
+          globalSetup: [...forGateways, 'test/harness/install-stores.ts'],
           ...realProcesses,
         },
       },
@@ -26,7 +35,7 @@ export default defineConfig({
         test: {
           name: 'engines',
           include: ['test/engines/**/*.test.ts'],
-          globalSetup: ['test/harness/install-envoy.ts', 'test/harness/install-llamacpp.ts'],
+          globalSetup: [...forGateways, 'test/harness/install-llamacpp.ts'],
           ...realProcesses,
         },
       },

@@ -1,12 +1,18 @@
-import { Command, InvalidArgumentError } from 'commander';
-import { messageOf, UserError } from './errors.js';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import type { z } from 'zod';
+import { type Address, isLoopback, parseAddress } from './address.js';
+import { databaseUrl, redisUrl } from './config/values.js';
+import { messageOf, UnavailableError, UserError } from './errors.js';
 import { version } from './package.js';
 
 export function createProgram(name: string, description: string): Command {
   return new Command(name).description(description).version(version);
 }
 
-/** Runs a command line. A failure prints one message, without a stack, and exits with 1. */
+/** The exit code for an `UnavailableError`: EX_TEMPFAIL. Every other failure has 1. */
+export const tryLaterCode = 75;
+
+/** Runs a command line. A failure prints one message, without a stack. */
 export async function runProgram(program: Command): Promise<void> {
   // A reader that has gone, such as `head` or a closed terminal, is no reason to crash.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
@@ -14,7 +20,9 @@ export async function runProgram(program: Command): Promise<void> {
     await program.parseAsync();
   } catch (error) {
     const prefix = error instanceof UserError ? '' : `${program.name()}: `;
-    process.stderr.write(`${prefix}${messageOf(error)}\n`, () => process.exit(1));
+    process.stderr.write(`${prefix}${messageOf(error)}\n`, () =>
+      process.exit(error instanceof UnavailableError ? tryLaterCode : 1),
+    );
   }
 }
 
@@ -34,4 +42,30 @@ export function stopSignal(...others: NodeJS.Signals[]): Promise<NodeJS.Signals>
   return new Promise((resolve) => {
     for (const signal of ['SIGINT', 'SIGTERM', ...others]) process.on(signal, resolve);
   });
+}
+
+/** A parser for a flag that takes what a config's key does. */
+export function flagOf<Value>(kind: z.ZodType<Value>): (text: string) => Value {
+  return (text) => {
+    const parsed = kind.safeParse(text);
+    if (!parsed.success) throw new InvalidArgumentError(`It ${parsed.error.issues[0]?.message ?? 'is not valid'}.`);
+    return parsed.data;
+  };
+}
+
+/** A flag for a store's URL. Commander would repeat a bad one, password and all, so this throws an error of its own. */
+export function urlOption(store: 'database' | 'redis', description: string): Option {
+  const variable = `LLMGW_${store.toUpperCase()}_URL`;
+  return new Option(`--${store} <url>`, description).env(variable).argParser((text) => {
+    const parsed = (store === 'redis' ? redisUrl : databaseUrl).safeParse(text);
+    if (!parsed.success) throw new UserError(`--${store} or ${variable} ${parsed.error.issues[0]?.message ?? ''}`);
+    return parsed.data;
+  });
+}
+
+/** Other addresses belong in the config, where they are checked against its TLS settings. */
+export function loopbackAddress(text: string): Address {
+  const address = parseAddress(text);
+  if (!address || !isLoopback(address)) throw new InvalidArgumentError('Give a loopback address, as 127.0.0.1:9002.');
+  return address;
 }

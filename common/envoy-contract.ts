@@ -12,6 +12,7 @@ export type Api = (typeof inferencePaths)[keyof typeof inferencePaths];
 
 /** The picker answers these itself, by GET. */
 export const healthPath = '/healthz';
+export const mePath = '/me';
 export const modelsPath = '/v1/models';
 
 /** How much longer than its TTL Envoy waits for a queued request, so that the picker's answer comes first. */

@@ -2,32 +2,32 @@ import { mkdtempSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { localKeysFile } from './local-keys.js';
+import { adminAccessFile } from './admin-access.js';
 
-function keysFile(text?: string) {
+function stateFile(text?: string) {
   const folder = mkdtempSync(join(tmpdir(), 'llmgw-test-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const file = localKeysFile(folder);
+  const file = adminAccessFile(folder);
   if (text !== undefined) writeFileSync(file.path, text);
   return file;
 }
 
-test('format 1 of the local keys opens', async () => {
-  const file = keysFile('{"format":1,"keys":[{"name":"local-ab","sha256":"ab"}]}');
-  expect(await file.read()).toEqual({ keys: [{ name: 'local-ab', sha256: 'ab' }] });
+test('format 1 of admin.json opens', async () => {
+  const file = stateFile('{"format":1,"url":"u","token":"t"}');
+  expect(await file.read()).toEqual({ url: 'u', token: 't' });
 });
 
 test('a file is absent until it is written, and then private', async () => {
-  const file = keysFile();
+  const file = stateFile();
   expect(await file.read()).toBeUndefined();
-  await file.write({ keys: [] });
-  expect(await file.read()).toEqual({ keys: [] });
+  await file.write({ url: 'u', token: 't' });
+  expect(await file.read()).toEqual({ url: 'u', token: 't' });
   expect(statSync(file.path).mode & 0o777).toBe(0o600);
 });
 
 test.each([
-  ['{"format":2,"keys":[]}', /newer llmgw/],
+  ['{"format":2}', /newer llmgw/],
   ['{"format":1,"ke', /damaged/],
 ])('%s is refused', async (text, message) => {
-  await expect(keysFile(text).read()).rejects.toThrow(message);
+  await expect(stateFile(text).read()).rejects.toThrow(message);
 });

@@ -181,6 +181,19 @@ static_resources:
                               "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
                               config: {}
                         - match:
+                            path: /me
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: GET|HEAD|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config: {}
+                        - match:
                             path: /healthz
                             headers:
                               - name: :method

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { logVerbosity, Server, setLogVerbosity, type UntypedHandleCall } from '@grpc/grpc-js';
+import { Server, type UntypedHandleCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { cannotListen, formatAddress } from '../common/address.js';
 import type { Config } from '../common/config/schema.js';
-import { serverCredentials, serviceDefinition } from '../common/grpc.js';
+import { listen, serviceDefinition } from '../common/grpc.js';
 import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
 import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
 import { ExternalProcessor } from '../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
@@ -27,8 +26,6 @@ const stopLimitMs = 500;
  * Returns the way to stop, after which the process must exit: without channelz, grpc-js cannot close busy connections.
  */
 export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers): Promise<() => Promise<void>> {
-  // grpc-js would print what it also throws.
-  if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const server = new Server({
     'grpc.enable_channelz': 0,
     // A whole body with its envelope, or a batch of the access log.
@@ -40,10 +37,7 @@ export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers
     server.addService(serviceDefinition(service), { ...handlers });
   }
 
-  const bind = promisify(server.bindAsync.bind(server));
-  await bind(formatAddress(picker.listen), serverCredentials(picker.tls)).catch((cause: unknown) => {
-    throw cannotListen('picker.listen', picker.listen, cause);
-  });
+  await listen(server, 'picker.listen', picker);
 
   return async () => {
     for (const name of healthNames) health.setStatus(name, 'NOT_SERVING');

@@ -1,12 +1,15 @@
 #!/usr/bin/env node
 import { create } from '@bufbuild/protobuf';
 import type { sendUnaryData } from '@grpc/grpc-js';
-import { InvalidArgumentError } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import { type Address, formatAddress, isLoopback, parseAddress } from '../common/address.js';
-import { createProgram, runProgram, stopSignal } from '../common/cli.js';
+import { type Address, formatAddress } from '../common/address.js';
+import { createProgram, flagOf, loopbackAddress, runProgram, stopSignal, urlOption } from '../common/cli.js';
 import { systemClock } from '../common/clock.js';
+import { missingEngineKeys, unusableTls } from '../common/config/host-checks.js';
 import type { Config } from '../common/config/schema.js';
+import { ConfigSource } from '../common/config/source.js';
+import { address } from '../common/config/values.js';
+import { lockFolder } from '../common/folder-lock.js';
 import { createLogger } from '../common/logging.js';
 import {
   type FirstTokenRequest,
@@ -14,7 +17,6 @@ import {
   FirstTokenResponseSchema,
 } from '../proto/gen/llmgw/v1/progress_pb.js';
 import { Dispatcher } from './admission/dispatcher.js';
-import { type ConfigOptions, ConfigSource } from './endpoints/config-source.js';
 import { EndpointDiscovery } from './endpoints/eds.js';
 import { FleetUpdater } from './endpoints/fleet-updater.js';
 import { Fleet } from './endpoints/fleet.js';
@@ -26,14 +28,40 @@ import { DecisionMetrics } from './metrics/decision-metrics.js';
 import { RequestMetrics } from './metrics/request-metrics.js';
 import { serveMetrics } from './metrics/server.js';
 import { registerStateMetrics } from './metrics/state-metrics.js';
+import { registerTenancyMetrics } from './metrics/tenancy-metrics.js';
+import { startTenants } from './tenants.js';
 import { readAccessLog } from './usage/access-log.js';
 import { Settlement } from './usage/settlement.js';
 
-async function run(options: ConfigOptions): Promise<void> {
+interface Options {
+  readonly config: string;
+  readonly dataDir?: string;
+  readonly auth: boolean;
+  readonly listen?: Address;
+  readonly metricsListen?: Address;
+  readonly control?: Address;
+  readonly redis?: string;
+}
+
+async function run(options: Options): Promise<void> {
   const stopped = stopSignal();
   const log = createLogger('picker');
-  const source = new ConfigSource(options, log);
-  const config = await source.start();
+  const { dataDir } = options;
+  if (dataDir !== undefined) lockFolder(dataDir, 'picker');
+  const source = new ConfigSource(
+    {
+      file: options.config,
+      dataDir,
+      overrides: options.auth ? {} : { auth: 'none' },
+      checkHost: (config) => [
+        ...missingEngineKeys(config),
+        ...unusableTls(config, ['picker.tls', 'picker.control_tls']),
+      ],
+    },
+    log,
+  );
+  const config = withFlags(await source.start(), options);
+  const tenants = await startTenants(config, dataDir, log);
 
   const fleet = new Fleet(buildSnapshot(config), systemClock);
   const discovery = new EndpointDiscovery(log);
@@ -50,12 +78,23 @@ async function run(options: ConfigOptions): Promise<void> {
 
   const registry = new Registry();
   const metrics = new DecisionMetrics(registry);
-  const extProc = new ExtProcService({ fleet, dispatcher, metrics, clock: systemClock }, log);
-  const settlement = new Settlement(fleet, dispatcher, new RequestMetrics(registry), log);
+  const extProc = new ExtProcService({ ...tenants.parts, fleet, dispatcher, metrics, clock: systemClock }, log);
+  const settlement = new Settlement({
+    fleet,
+    dispatcher,
+    accounting: tenants.parts.accounting,
+    metrics: new RequestMetrics(registry),
+    log,
+  });
+  registerTenancyMetrics(registry, tenants);
   registerStateMetrics(registry, { fleet, dispatcher, extProc, config: source });
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
 
-  const metricsServer = await serveMetrics(config.picker.metrics_listen, registry);
+  const metricsServer = await serveMetrics(
+    config.picker.metrics_listen,
+    registry,
+    () => tenants.link?.isSynced ?? true,
+  );
   const stopServing = await serveEnvoy(config, {
     process: extProc.serve.bind(extProc),
     streamAggregatedResources: discovery.serve.bind(discovery),
@@ -71,21 +110,26 @@ async function run(options: ConfigOptions): Promise<void> {
 
   log.info({ signal: await stopped }, 'picker stopping');
   await stopServing();
+  await tenants.stop();
   await metricsServer.close();
   process.exit(0);
 }
 
-/** Other addresses belong in the config, where they are checked against its TLS settings. */
-function loopbackAddress(text: string): Address {
-  const address = parseAddress(text);
-  if (!address || !isLoopback(address)) throw new InvalidArgumentError('Give a loopback address, as 127.0.0.1:9002.');
-  return address;
+function withFlags({ picker, redis, ...config }: Config, options: Options): Config {
+  const { listen = picker.listen, metricsListen = picker.metrics_listen, control = picker.control } = options;
+  return {
+    ...config,
+    picker: { ...picker, listen, metrics_listen: metricsListen, control },
+    redis: { ...redis, url: options.redis ?? redis.url },
+  };
 }
 
 await runProgram(
   createProgram('llmgw-picker', "Authenticates Envoy's requests and picks their replicas.")
     .requiredOption('--config <file>', 'the config; reloaded when it changes, and on SIGHUP')
-    .option('--data-dir <dir>', 'keep the last good config here, and accept the keys that `llmgw up` made here')
+    .option('--data-dir <dir>', "where to keep the last good config, control's keys and the usage spool")
+    .option('--control <address>', 'replaces picker.control', flagOf(address))
+    .addOption(urlOption('redis', 'replaces redis.url'))
     .option('--listen <address>', 'replaces picker.listen', loopbackAddress)
     .option('--metrics-listen <address>', 'replaces picker.metrics_listen', loopbackAddress)
     .option('--no-auth', 'accept requests without a key')

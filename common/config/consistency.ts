@@ -20,6 +20,9 @@ export function* findWarnings(config: Config): Iterable<Finding> {
   const known = new Set(names);
   const references = [
     ...config.models.flatMap((model, i) => entries(model.fallbacks, ['models', i, 'fallbacks'])),
+    ...config.models.flatMap(({ budget_fallback: value }, i) =>
+      value ? { value, path: ['models', i, 'budget_fallback'] } : [],
+    ),
     ...config.keys.flatMap((key, i) => entries(key.models ?? [], ['keys', i, 'models'])),
   ];
   for (const { value, path } of references) {
@@ -127,7 +130,7 @@ function* modelErrors({ models }: Config): Iterable<Finding> {
   }
 }
 
-function* listenerErrors({ listen, envoy, picker }: Config): Iterable<Finding> {
+function* listenerErrors({ listen, envoy, picker, control, admin_listen, tls }: Config): Iterable<Finding> {
   if (!isLoopback(envoy.admin_listen)) {
     yield { path: ['envoy', 'admin_listen'], message: "Envoy's admin port has no access control; keep it on loopback" };
   }
@@ -143,6 +146,24 @@ function* listenerErrors({ listen, envoy, picker }: Config): Iterable<Finding> {
       message: 'this port has no access control; to open it to the network, set `picker.insecure_metrics_listen: true`',
     };
   }
+  if (!isLoopback(control.listen) && !control.tls && !control.insecure_listen) {
+    yield {
+      path: ['control', 'listen'],
+      message: 'off loopback this port needs mTLS; set `control.tls`, or `control.insecure_listen: true`',
+    };
+  }
+  if (!isLoopback(admin_listen) && !tls && !control.insecure_admin_listen) {
+    yield {
+      path: ['admin_listen'],
+      message: 'off loopback, tokens must not travel in the clear; set `tls`, or `control.insecure_admin_listen: true`',
+    };
+  }
+  if (Boolean(control.tls) !== Boolean(picker.control_tls)) {
+    yield {
+      path: control.tls ? ['control', 'tls'] : ['picker', 'control_tls'],
+      message: 'mTLS between the picker and control needs both `control.tls` and `picker.control_tls`',
+    };
+  }
   if (Boolean(picker.tls) !== Boolean(envoy.tls)) {
     yield {
       path: [picker.tls ? 'picker' : 'envoy', 'tls'],
@@ -154,9 +175,10 @@ function* listenerErrors({ listen, envoy, picker }: Config): Iterable<Finding> {
       { value: formatAddress(picker.listen), path: ['picker', 'listen'] },
       { value: formatAddress(picker.metrics_listen), path: ['picker', 'metrics_listen'] },
       { value: formatAddress(envoy.admin_listen), path: ['envoy', 'admin_listen'] },
+      { value: formatAddress(control.listen), path: ['control', 'listen'] },
+      { value: formatAddress(admin_listen), path: ['admin_listen'] },
       { value: formatAddress(listen), path: ['listen'] },
     ],
-    (address) =>
-      `two of \`listen\`, \`picker.listen\`, \`picker.metrics_listen\` and \`envoy.admin_listen\` are ${address}; change one`,
+    (address) => `another of llmgw's listeners has ${address}, as set or by default; change one`,
   );
 }

@@ -24,14 +24,29 @@ export function missingEngineKeys({ models }: Config): Finding[] {
   );
 }
 
-export function unusableTls(config: Config, sections: readonly ('gateway' | 'envoy' | 'picker')[]): Finding[] {
-  return sections.flatMap((section) => {
-    const files = Object.entries(config[section].tls ?? {});
+/** By their keys in the config. */
+export function tlsFilesOf(config: Config): Record<TlsKey, Record<string, string> | undefined> {
+  return {
+    'gateway.tls': config.gateway.tls,
+    'envoy.tls': config.envoy.tls,
+    'picker.tls': config.picker.tls,
+    'picker.control_tls': config.picker.control_tls,
+    'control.tls': config.control.tls,
+    tls: config.tls,
+  };
+}
+
+const tlsKeys = ['gateway.tls', 'envoy.tls', 'picker.tls', 'picker.control_tls', 'control.tls', 'tls'] as const;
+type TlsKey = (typeof tlsKeys)[number];
+
+export function unusableTls(config: Config, keys: readonly TlsKey[] = tlsKeys): Finding[] {
+  return keys.flatMap((key) => {
+    const files = Object.entries(tlsFilesOf(config)[key] ?? {});
     try {
-      createSecureContext(Object.fromEntries(files.map(([key, path]) => [key, readFileSync(path)])));
+      createSecureContext(Object.fromEntries(files.map(([role, path]) => [role, readFileSync(path)])));
       return [];
     } catch (error) {
-      return { path: [section, 'tls'], message: `\`${section}.tls\` needs PEM files that match: ${messageOf(error)}` };
+      return { path: key.split('.'), message: `\`${key}\` needs PEM files that match: ${messageOf(error)}` };
     }
   });
 }

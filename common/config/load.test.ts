@@ -69,7 +69,7 @@ test.each([
   [`${models}picker: { listen: ":9002" }\n`, ':5: off loopback this port needs mTLS'],
   [`${models}picker: { metrics_listen: ":9091" }\n`, ':5: this port has no access control'],
   [`${models}envoy: { admin_listen: ":9901" }\n`, ":5: Envoy's admin port has no access control"],
-  [`${models}listen: 127.0.0.1:9002\n`, ':5: two of `listen`'],
+  [`${models}listen: 127.0.0.1:9002\n`, ":5: another of llmgw's listeners has 127.0.0.1:9002"],
   [`${models}default_profile: chat\n`, ':5: unknown key `default_profile`; it belongs under `router`'],
   ['- a\n', ':1: the file must be a mapping'],
   ['a: *nowhere\n', ':1: a value that starts with `*` must name an anchor'],

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { z } from 'zod';
 import { engineKinds, metricNames } from './routing-schema.js';
 import * as is from './values.js';
 
@@ -33,6 +34,19 @@ const placementProfile = is.mapping({
   startup_timeout: is.duration('1s', '1d').optional(),
 });
 
+const unitsPerMillion = is.number(0, 1e9);
+
+/** `price: 0` is short for a model that is free. */
+const price = z.preprocess(
+  (value) =>
+    typeof value === 'string' && /^0(\.0*)?$/.test(value) ? { input_per_million: '0', output_per_million: '0' } : value,
+  is.mapping({
+    input_per_million: unitsPerMillion,
+    output_per_million: unitsPerMillion,
+    cached_per_million: unitsPerMillion.optional(),
+  }),
+);
+
 /** Stays the same when endpoints are reordered, and tells clients nothing of the network behind the gateway. */
 function defaultReplicaId(model: string, url: string): string {
   return `${model}-${createHash('sha256').update(url).digest('hex').slice(0, 8)}`;
@@ -43,6 +57,9 @@ export const model = is
     name: is.name,
     aliases: is.entries(is.name, 100),
     fallbacks: is.entries(is.name, 10),
+    price: price.optional(),
+    budget_fallback: is.name.optional(),
+    default_output_tokens: is.integer(0, 1_000_000).default(1024),
     routing_profile: is.name.optional(),
     endpoints: is.entries(endpoint, 1024),
     slo: is.section({ ttft_p99: is.duration('1ms', '1h').optional(), tpot_p99: is.duration('1ms', '1h').optional() }),

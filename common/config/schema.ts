@@ -34,6 +34,28 @@ const picker = is.section({
   tls: mutualTls.optional(),
   insecure_listen: is.boolean.default(false),
   insecure_metrics_listen: is.boolean.default(false),
+  control: is.address.optional(),
+  control_tls: mutualTls.optional(),
+  spool_size: is.size('64KiB', '1024GiB').prefault('4GiB'),
+});
+
+const control = is.section({
+  listen: is.listenAddress.prefault('127.0.0.1:9003'),
+  tls: mutualTls.optional(),
+  insecure_listen: is.boolean.default(false),
+  insecure_admin_listen: is.boolean.default(false),
+});
+
+const store = is.section({
+  url: is.databaseUrl.optional(),
+  path: is.text.optional(),
+  retention: is.duration('1h', '36500d').prefault('30d'),
+});
+
+const redis = is.section({
+  url: is.redisUrl.optional(),
+  timeout: is.duration('10ms', '3s').prefault('500ms'),
+  on_outage: is.oneOf(['share', 'deny']).default('share'),
 });
 
 const key = is.mapping({
@@ -57,12 +79,14 @@ export const configSchema = is.mapping(
     gateway,
     envoy,
     picker,
+    control,
+    store,
+    redis,
     router,
     models: is.list(model, 1000).min(1, 'must list at least one model'),
-    admin_listen: is.listenAddress.optional(),
+    admin_listen: is.listenAddress.prefault('127.0.0.1:9090'),
     agent_listen: is.listenAddress.optional(),
     tls: mutualTls.optional(),
-    store: is.section({ path: is.text.optional() }),
     fabrics: is.entries(is.mapping({ name: is.name, gid_prefix: is.text.optional() }), 256),
   },
   misplaced,
@@ -76,10 +100,7 @@ export type MutualTls = z.output<typeof mutualTls>;
 
 /** Keys that are checked and accepted but change nothing in this version. `*` stands for any entry. */
 export const inactiveKeys: readonly string[] = [
-  'admin_listen',
   'agent_listen',
-  'tls',
-  'store',
   'fabrics',
   'router.endpoint_cache_max_age',
   'router.prefix.approx_tree.eviction_interval',

@@ -8,7 +8,7 @@ import { suggest } from '../suggest.js';
 type Scalar<T> = z.ZodType<T, string>;
 
 /** `expected` completes "… must be". Messages never repeat the value, which may be a secret in the wrong place. */
-function scalar<T>(expected: string, read: (text: string) => T | undefined): Scalar<T> {
+export function scalar<T>(expected: string, read: (text: string) => T | undefined): Scalar<T> {
   const message = `must be ${expected}`;
   return z.string({ error: message }).transform((text, context) => {
     const value = read(text.trim());
@@ -54,7 +54,7 @@ export function integer(min: number, max: number): Scalar<number> {
 
 export function number(min: number, max: number): Scalar<number> {
   return scalar(`a number from ${min} to ${max}`, (text) =>
-    /^-?(\d+\.?\d*|\.\d+)$/.test(text) ? within(Number(text), min, max) : undefined,
+    /^-?(\d+(_\d+)*\.?\d*|\.\d+)(e\d+)?$/i.test(text) ? within(Number(text.replaceAll('_', '')), min, max) : undefined,
   );
 }
 
@@ -110,6 +110,17 @@ export const engineUrl = scalar('`http://HOST:PORT`, with no user name and no pa
     ? url.origin
     : undefined;
 });
+
+function serviceUrl(...schemes: [string, string]): Scalar<string> {
+  return scalar(
+    `a URL such as \`${schemes[0]}://USER:PASSWORD@HOST:PORT\`, with special characters percent-encoded`,
+    (text) =>
+      text.length <= 4096 && schemes.includes(URL.parse(text)?.protocol.slice(0, -1) ?? '') ? text : undefined,
+  );
+}
+
+export const databaseUrl = serviceUrl('postgres', 'postgresql');
+export const redisUrl = serviceUrl('redis', 'rediss');
 
 /** A mapping with known keys. Its message for unknown keys has one line for each, in their order. */
 export function mapping<Shape extends z.ZodRawShape>(

@@ -1,16 +1,11 @@
 # A gateway in front of engines that already run. docs/configuration.md lists every key.
 listen: ':8080'
 
-keys:
-  # `llmgw keygen NAME` makes a key and its entry. No key has this hash.
-  - name: search-team
-    sha256: '0000000000000000000000000000000000000000000000000000000000000000'
-    models: [llama-3.3-70b, embedder]
-
 models:
   - name: llama-3.3-70b
     aliases: [default]
     fallbacks: [qwen2.5-32b]
+    price: { input_per_million: 600_000, cached_per_million: 60_000, output_per_million: 2_400_000 }
     endpoints:
       - { id: llama-a1, url: 'http://gpu-a-01.example:8000', engine: vllm, pool: h100, max_concurrency: 128 }
       - { id: llama-b1, url: 'http://gpu-b-01.example:8000', engine: vllm, pool: a100, max_concurrency: 48 }

@@ -1,11 +1,15 @@
 // What `llmgw up` prints once requests can be served.
 import { formatAddress, locally } from '../../common/address.js';
+import { adminUrlOf, defaultDataDir } from '../../common/admin-access.js';
 import type { Config } from '../../common/config/schema.js';
 import type { ProcessInfo } from './supervisor.js';
 
 export interface Running {
   readonly config: Config;
   readonly configFile: string;
+  /** As the user gave it. */
+  readonly dataDir: string;
+  readonly adminToken: string;
   readonly isSimulated: boolean;
   readonly needsKey: boolean;
   /** Only if it was made at this start. */
@@ -13,19 +17,25 @@ export interface Running {
   readonly processes: readonly ProcessInfo[];
 }
 
-export function asJson({ config, apiKey, isSimulated, processes }: Running): string {
-  const fields = { gateway: gatewayUrl(config), admin: null, api_key: apiKey ?? null, admin_token: null };
+export function asJson({ config, adminToken, apiKey, isSimulated, processes }: Running): string {
+  const fields = {
+    gateway: gatewayUrl(config),
+    admin: adminUrlOf(config),
+    api_key: apiKey ?? null,
+    admin_token: adminToken,
+  };
   return `${JSON.stringify({ ...fields, simulated: isSimulated, processes })}\n`;
 }
 
 export function forPeople(running: Running): string {
-  const { config, configFile, isSimulated, processes } = running;
+  const { config, configFile, dataDir, isSimulated, processes } = running;
   const models = config.models.map(({ name, endpoints }) => `${name} ×${endpoints.length}`).join(', ');
   return `
 llmgw is ready at ${gatewayUrl(config)}/v1
 
   Models   ${models}${isSimulated ? ' (simulated engines: no GPU, made-up text)' : ''}
   API key  ${describeKey(running)}
+  Admin    ${adminUrlOf(config)}; try \`llmgw-ctl ${dataDir === defaultDataDir ? '' : `--data-dir ${shellQuote(dataDir)} `}usage\`
   Metrics  ${processes.flatMap(({ metrics }) => metrics ?? []).join(', ')}
   Config   ${configFile}
 
@@ -37,7 +47,7 @@ ${exampleRequest(running)}
 function describeKey({ needsKey, apiKey }: Running): string {
   if (!needsKey) return 'none needed';
   if (apiKey) return `${apiKey} (shown only now)`;
-  return 'shown at the first start; export it as LLMGW_API_KEY, or start with --new-key';
+  return 'shown at the first start; export it as LLMGW_API_KEY, or make another with `llmgw-ctl keys create`';
 }
 
 function exampleRequest({ config, needsKey, apiKey }: Running): string {

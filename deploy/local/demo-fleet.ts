@@ -1,7 +1,8 @@
 import { formatAddress } from '../../common/address.js';
 import { packagePath } from '../../common/package.js';
+import { answers } from './local-call.js';
 import { freeAddress } from './ports.js';
-import { answers, type Supervisor } from './supervisor.js';
+import type { Supervisor } from './supervisor.js';
 
 const slots = 128;
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env node
-import { Argument, InvalidArgumentError, Option } from 'commander';
+import { Argument, Option } from 'commander';
+import { defaultDataDir } from '../../common/admin-access.js';
 import { generateApiKey, hashApiKey } from '../../common/api-key.js';
-import { createProgram, integerFlag, runProgram } from '../../common/cli.js';
+import { createProgram, flagOf, integerFlag, runProgram, urlOption } from '../../common/cli.js';
 import { missingEngineKeys, unusableTls } from '../../common/config/host-checks.js';
 import { loadConfig } from '../../common/config/load.js';
 import * as is from '../../common/config/values.js';
@@ -15,22 +16,26 @@ program
   .description('Run the whole gateway on this host. With neither --engine nor --config, it fronts simulated engines.')
   .addOption(
     new Option('--engine <url>', 'front an engine that already runs (repeatable); its key: LLMGW_ENGINE_API_KEY')
-      .argParser((url, earlier?: string[]) => [...new Set([...(earlier ?? []), valueOf(is.engineUrl, url)])])
+      .argParser((url, earlier?: string[]) => [...new Set([...(earlier ?? []), flagOf(is.engineUrl)(url)])])
       .conflicts('config'),
   )
   .option('--config <file>', 'use this config')
   .option('--port <n>', "the gateway's port; 0 takes free ports for every listener", integerFlag(0, 65535))
-  .option('--data-dir <dir>', 'where all state lives', '.llmgw')
+  .option('--data-dir <dir>', 'where all state lives', defaultDataDir)
   .option('--no-auth', 'accept requests without a key')
-  .option('--new-key', 'make and print another unlimited key')
+  .addOption(urlOption('database', 'keep tenancy and usage in PostgreSQL, not in the data folder'))
+  .addOption(urlOption('redis', "count limits in Redis, not in the picker's memory"))
   .option('--no-restart', 'leave a dead part dead and keep running, for failure drills')
-  .option('--json', 'once requests can be served, print addresses, key and process ids as one line of JSON')
+  .option(
+    '--json',
+    'once requests can be served, print addresses, key, admin token and process ids as one line of JSON',
+  )
   .action(up);
 
 configCommand('check', 'Validate a config, and that this host has the files and variables it names.', async (file) => {
   const loaded = await loadConfig(file);
   const { config } = loaded;
-  loaded.reject([...missingEngineKeys(config), ...unusableTls(config, ['gateway', 'envoy', 'picker'])]);
+  loaded.reject([...missingEngineKeys(config), ...unusableTls(config)]);
   for (const warning of loaded.warnings) process.stderr.write(`${warning}\n`);
   const endpoints = config.models.flatMap((model) => model.endpoints);
   return `${file} is valid (models: ${config.models.length}, endpoints: ${endpoints.length}, keys: ${config.keys.length})\n`;
@@ -43,7 +48,7 @@ configCommand('envoy-config', "Print Envoy's bootstrap for a config.", async (fi
 program
   .command('keygen')
   .description("Make an API key, and print it with the entry to add under the config's `keys`.")
-  .addArgument(new Argument('<name>', 'what logs call the key').argParser((name) => valueOf(is.name, name)))
+  .addArgument(new Argument('<name>', 'what logs call the key').argParser(flagOf(is.name)))
   .action((name: string) => {
     const key = generateApiKey();
     process.stdout.write(`${key}\n\nkeys:\n  - { name: ${JSON.stringify(name)}, sha256: ${hashApiKey(key)} }\n`);
@@ -59,12 +64,6 @@ function configCommand(name: string, description: string, report: (file: string)
     .action(async (file: string, options: { config?: string }) => {
       process.stdout.write(await report(options.config ?? file));
     });
-}
-
-function valueOf(kind: typeof is.name, text: string): string {
-  const parsed = kind.safeParse(text);
-  if (!parsed.success) throw new InvalidArgumentError(`It ${parsed.error.issues[0]?.message ?? 'is not valid'}.`);
-  return parsed.data;
 }
 
 await runProgram(program);

@@ -16,7 +16,7 @@ export async function choosePorts(config: Config, { port, mayMoveInternal }: Por
     if (port === 0) return freeAddress();
     return mayMoveInternal ? checked(setting, address).catch(freeAddress) : checked(setting, address);
   };
-  const { listen, envoy, picker } = config;
+  const { listen, envoy, picker, control } = config;
   return {
     ...config,
     listen:
@@ -31,8 +31,11 @@ export async function choosePorts(config: Config, { port, mayMoveInternal }: Por
       admin_listen: await internal('envoy.admin_listen', envoy.admin_listen),
       pickers: port === 0 ? undefined : envoy.pickers,
     },
+    admin_listen: await internal('admin_listen', config.admin_listen),
+    control: { ...control, listen: await internal('control.listen', control.listen) },
     picker: {
       ...picker,
+      control: port === 0 ? undefined : picker.control,
       listen: await internal('picker.listen', picker.listen),
       metrics_listen: await internal('picker.metrics_listen', picker.metrics_listen),
     },

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UserError } from '../../common/errors.js';
+import { tryLaterCode } from '../../common/cli.js';
+import { UnavailableError, UserError } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 
 export interface Part {
@@ -21,6 +22,7 @@ interface Child {
   isAlive: boolean;
 }
 
+const stoppedEarly = 'stopped before the gateway was ready';
 const startLimitMs = 60_000;
 const stopLimitMs = 5000;
 const restartDelayMs = { first: 100, max: 10_000 };
@@ -51,18 +53,27 @@ export class Supervisor {
     return [...this.#children].reverse().map(([{ about }, { process }]) => ({ ...about, pid: process.pid }));
   }
 
+  /** A part that fails only for want of something that is down rejects with an `UnavailableError`, and is still restarted. */
   async start(part: Part): Promise<void> {
     const { role } = part.about;
+    if (this.#isStopping) throw new UserError(stoppedEarly);
     const child = this.#spawn(part);
+    await this.until(`${role} was not ready`, async () => !child.isAlive || (await part.isReady()));
+    const mayWorkLater = child.process.exitCode === tryLaterCode;
+    if (child.isAlive || mayWorkLater) void this.#keepAlive(part, child);
+    if (child.isAlive) return;
+    throw new (mayWorkLater ? UnavailableError : UserError)(
+      `${role} ${await child.ended} while starting; its log is above`,
+    );
+  }
+
+  async until(failure: string, condition: () => Promise<boolean>): Promise<void> {
     const deadlineMs = performance.now() + startLimitMs;
-    while (!(await part.isReady())) {
-      if (this.#isStopping) throw new UserError('stopped before the gateway was ready');
-      if (!child.isAlive) throw new UserError(`${role} ${await child.ended} while starting; its log is above`);
-      if (performance.now() > deadlineMs)
-        throw new UserError(`${role} was not ready within a minute; its log is above`);
+    while (!(await condition())) {
+      if (this.#isStopping) throw new UserError(stoppedEarly);
+      if (performance.now() > deadlineMs) throw new UserError(`${failure} within a minute; its log is above`);
       await sleep(25);
     }
-    void this.#keepAlive(part, child);
   }
 
   async stop(): Promise<void> {
@@ -123,15 +134,5 @@ export class Supervisor {
   #tellReaper(): void {
     const pids = [...this.#children.values()].flatMap(({ process, isAlive }) => (isAlive && process.pid) || []);
     this.#reaper.stdin.write(`${pids.join(' ')}\n`);
-  }
-}
-
-export async function answers(url: string): Promise<boolean> {
-  try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(2000) });
-    await response.arrayBuffer();
-    return response.ok;
-  } catch {
-    return false;
   }
 }

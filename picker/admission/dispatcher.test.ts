@@ -64,7 +64,10 @@ describe('order', () => {
   test('a band with a request running is not starving, however long that runs', () => {
     const { sendMany, picker, fleet, clock } = setUp({ bands: undefined }, [{ max_concurrency: 16 }]);
     sendMany(100, 'b', { band: 'bronze', promptTokens: 1 });
-    for (let second = 0; second < 25; second++) (clock.advance(1000), picker.scrape(fleet.replicas[0], undefined));
+    for (let second = 0; second < 25; second++) {
+      clock.advance(1000);
+      picker.scrape(fleet.replicas[0], undefined);
+    }
     expect(fleet.replicas[0].load.inflight).toBe(15);
   });
 

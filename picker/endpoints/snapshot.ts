@@ -2,6 +2,7 @@ import { engineKeyOf } from '../../common/config/host-checks.js';
 import type { Config, EndpointConfig, KeyConfig, ModelConfig } from '../../common/config/schema.js';
 import { silenceLimitMs } from '../../common/envoy-contract.js';
 import type { Caller } from '../access/caller.js';
+import { type Price, priceOf } from '../access/price.js';
 import { type AdmissionPolicy, admissionPolicyOf } from '../admission/policy.js';
 import { RoutingProfile } from '../scheduling/routing-profile.js';
 import type { Endpoint } from './endpoint.js';
@@ -14,7 +15,7 @@ export interface Snapshot {
   /** By name and by alias. */
   readonly models: ReadonlyMap<string, Model>;
   readonly endpoints: readonly Endpoint[];
-  /** By the SHA-256 of their key. */
+  /** The config's keys, by their SHA-256. */
   readonly callers: ReadonlyMap<string, Caller> | 'anyone';
   readonly profiles: ReadonlyMap<string, RoutingProfile>;
   readonly admission: AdmissionPolicy;
@@ -29,6 +30,10 @@ export interface Model {
   readonly name: string;
   /** Catalog names, in order of preference. */
   readonly fallbacks: readonly string[];
+  readonly budgetFallback: string | undefined;
+  readonly price: Price;
+  /** What a request without a cap reserves for each sequence. */
+  readonly defaultOutputTokens: number;
   readonly routingProfile: RoutingProfile;
   /** The different ones among its endpoints: priorities from the highest, contexts from the smallest. */
   readonly priorities: readonly number[];
@@ -44,13 +49,17 @@ export function buildSnapshot(config: Config): Snapshot {
   const catalogNames = new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, model.name])));
   const inCatalog = (names: readonly string[]): string[] => names.flatMap((name) => catalogNames.get(name) ?? []);
 
-  const modelOf = ({ name, fallbacks, endpoints, routing_profile = router.default_profile }: ModelConfig): Model => {
+  const modelOf = (model: ModelConfig): Model => {
+    const { name, fallbacks, endpoints, routing_profile = router.default_profile } = model;
     const routingProfile = profiles.get(routing_profile);
     if (!routingProfile) throw new Error(`the config's check let the unknown profile ${routing_profile} through`);
     return {
       kind: 'model',
       name,
       fallbacks: inCatalog(fallbacks),
+      budgetFallback: model.budget_fallback,
+      price: priceOf(model),
+      defaultOutputTokens: model.default_output_tokens,
       routingProfile,
       priorities: [...new Set(endpoints.map(({ priority }) => priority))].sort((a, b) => b - a),
       contextSizes: [...new Set(endpoints.map(({ max_context = Infinity }) => max_context))].sort((a, b) => a - b),
@@ -58,7 +67,9 @@ export function buildSnapshot(config: Config): Snapshot {
   };
   const callerOf = (key: KeyConfig): Caller => ({
     kind: 'caller',
+    keyId: `config:${key.name}`,
     keyName: key.name,
+    levels: [],
     allowedModels: key.models && new Set(inCatalog(key.models)),
     routingProfile: key.routing_profile,
     band: key.band,

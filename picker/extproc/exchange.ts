@@ -9,47 +9,66 @@ import type {
 } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { authenticate } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
+import type { Purchase } from '../access/claim.js';
+import type { Counters } from '../access/counters/counters.js';
+import type { Grant, Limiter } from '../access/limiter.js';
+import { describeCaller } from '../access/me.js';
 import type { Decision, Dispatch, Dispatcher } from '../admission/dispatcher.js';
 import { type Band, bandOf } from '../admission/policy.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
+import type { Tenancy } from '../link/tenancy.js';
 import type { DecisionMetrics } from '../metrics/decision-metrics.js';
 import { normaliseEngineError } from '../openai/engine-error.js';
 import { modelEntry, modelList, resolveModel } from '../openai/models.js';
 import { type Refusal, refuse } from '../openai/refusal.js';
 import { type InferenceRequest, readRequest } from '../openai/request.js';
+import type { Ticket } from '../scheduling/ticket.js';
+import type { Accounting } from '../usage/accounting.js';
+import type { Ledger } from '../usage/ledger.js';
 import { encodeNote, type RequestNote } from '../usage/request-note.js';
 import { headersForClient, headersForError, headersToDrop, readHeaders } from './headers.js';
 import { checkBodyHeaders, pathOf, refusalFor, targetOf, ticketFor } from './intake.js';
 import * as replies from './replies.js';
-import { followRetries, route } from './routing.js';
+import { billFor, followRetries, route } from './routing.js';
 
 export interface ExchangeParts {
   readonly fleet: Fleet;
+  /** Absent without a control service. */
+  readonly tenancy: Tenancy | undefined;
+  readonly counters: Counters;
+  readonly ledger: Ledger;
+  readonly limiter: Limiter;
   readonly dispatcher: Dispatcher;
+  readonly accounting: Accounting;
   readonly metrics: DecisionMetrics;
   readonly clock: Clock;
 }
 
 /** Sends Envoy a message. It takes a function, so that a fault in making one costs only this request. */
-type Send = (make: () => ProcessingResponse) => void;
+type Send = (make: () => ProcessingResponse | undefined) => void;
 
 type Phase =
   | { readonly name: 'start' }
   | { readonly name: 'authenticated'; readonly api: Api; readonly caller: Caller; readonly headers: HeaderMap }
   | { readonly name: 'deciding' }
-  | { readonly name: 'dispatched'; readonly dispatch: Dispatch; readonly queueMs: number }
-  | { readonly name: 'engine-error'; readonly replica: Replica; readonly headers: HeaderMap };
+  | {
+      readonly name: 'dispatched';
+      readonly dispatch: Dispatch;
+      readonly queueMs: number;
+      readonly grant: Grant;
+      readonly streamed: boolean;
+    }
+  | { readonly name: 'engine-error'; readonly replica: Replica; readonly headers: HeaderMap }
+  | { readonly name: 'ended' };
 
 type HeaderMap = ReadonlyMap<string, string>;
 
-interface Pending {
-  readonly api: Api;
+interface Pending extends Purchase {
+  readonly headers: HeaderMap;
   readonly body: Buffer;
   readonly request: InferenceRequest;
-  readonly model: string;
   readonly band: Band;
-  readonly askedAtMs: number;
 }
 
 const maxErrorBytes = 2 ** 20;
@@ -68,7 +87,7 @@ export class Exchange {
   ) {}
 
   /** Authenticates, so that Envoy buffers no body for a stranger. */
-  onRequestHeaders(message: HttpHeaders): ProcessingResponse {
+  onRequestHeaders(message: HttpHeaders): ProcessingResponse | undefined {
     const { snapshot } = this.parts.fleet;
     const headers = readHeaders(message);
     this.requestId = headers.get('x-request-id') ?? '';
@@ -76,10 +95,16 @@ export class Exchange {
 
     const target = targetOf(headers);
     if (target.kind === 'refusal') return this.refuse(target);
-    const caller = authenticate(snapshot, headers);
+    const caller = authenticate(snapshot, this.parts.tenancy, headers);
     if (caller.kind === 'refusal') return this.refuse(caller);
-    this.#note = { key: caller.keyName };
+    this.#note = { key: caller.keyName, keyId: caller.keyId };
 
+    if (target.kind === 'me') {
+      this.#await(describeCaller(snapshot, caller, this.parts), (json) =>
+        replies.answer({ status: 200, json, reason: 'ok' }),
+      );
+      return undefined;
+    }
     if (target.kind === 'model-list') {
       return replies.answer({ status: 200, json: modelList(snapshot, caller), reason: 'ok' });
     }
@@ -102,14 +127,14 @@ export class Exchange {
     return replies.continueRequest({ set: { ':path': pathOf(headers) }, remove: headersToDrop(headers) });
   }
 
-  /** Reads the body and asks for a decision. To queue a request is to leave this message unanswered. */
+  /** Reads the body and reserves its limits. */
   onRequestBody(message: HttpBody): ProcessingResponse | undefined {
     const { api, caller, headers } = this.#expect('authenticated');
-    const { fleet, dispatcher, metrics, clock } = this.parts;
+    const { fleet, limiter } = this.parts;
     const body = asBuffer(message.body);
     this.#letGo?.();
 
-    const request = readRequest(body, fleet.snapshot.router);
+    const request = readRequest(body, fleet.snapshot.router, caller.cacheSalt);
     if (request.kind === 'refusal') return this.refuse(request);
     const model = resolveModel(fleet.snapshot, caller, request.model);
     if (model.kind === 'refusal') return this.refuse(model);
@@ -119,51 +144,74 @@ export class Exchange {
     if (ticket.kind === 'refusal') return this.refuse(ticket);
 
     this.#phase = { name: 'deciding' };
-    const pending = { api, body, request, model: model.name, band, askedAtMs: clock.nowMs() };
-    const withdraw = dispatcher.decide(ticket, (decision) => this.send(() => this.#onDecision(decision, pending)));
+    const pending = { api, caller, model, request, headers, body, band };
+    this.#await(limiter.reserve(this.requestId, fleet.snapshot, pending), (grant) =>
+      grant.kind === 'refusal' ? this.refuse(grant) : this.#onGrant(grant, ticket, pending),
+    );
+    return undefined;
+  }
+
+  /** Asks for a decision. To queue a request is to leave Envoy's message unanswered. */
+  #onGrant(grant: Grant, ticket: Ticket, pending: Pending): ProcessingResponse | undefined {
+    const { dispatcher, metrics, clock } = this.parts;
+    const askedAtMs = clock.nowMs();
+    const withdraw = dispatcher.decide({ ...ticket, models: grant.models }, (decision) =>
+      this.send(() => this.#onDecision(decision, clock.nowMs() - askedAtMs, grant, pending)),
+    );
     if (!withdraw) return undefined;
     this.#letGo = () => {
       withdraw();
-      metrics.clientLeft(band.name);
+      metrics.clientLeft(pending.band.name);
     };
-    return replies.keepWaiting(band.ttlMs);
+    return replies.keepWaiting(pending.band.ttlMs);
   }
 
-  #onDecision(decision: Decision, { api, body, request, model, band, askedAtMs }: Pending): ProcessingResponse {
-    const { fleet, metrics, clock } = this.parts;
+  #onDecision(decision: Decision, queueMs: number, grant: Grant, pending: Pending): ProcessingResponse {
+    const { fleet, tenancy, accounting, metrics } = this.parts;
+    const { caller, model, request, headers, body, band } = pending;
     // Bound, not wrapped: a closure made here would keep the body alive for as long as the stream runs.
     this.#letGo = decision.kind === 'dispatch' ? decision.lease.release.bind(decision.lease) : undefined;
-    const queueMs = clock.nowMs() - askedAtMs;
-    const { estimatedPromptTokens } = request;
-    metrics.decided({ model, band: band.name, promptTokens: estimatedPromptTokens }, decision, queueMs);
+    metrics.decided(
+      { model: model.name, band: band.name, promptTokens: request.estimatedPromptTokens },
+      decision,
+      queueMs,
+    );
     this.#note = { ...this.#note, queueMs: Math.round(queueMs) };
-    if (decision.kind === 'rejection') return this.refuse(refusalFor(decision, model, fleet.snapshot));
+    if (decision.kind === 'rejection') return this.refuse(refusalFor(decision, model.name, fleet.snapshot));
+    // The key may have been revoked while the request was arriving or waiting.
+    const holder = authenticate(fleet.snapshot, tenancy, headers);
+    if (holder.kind === 'refusal') return this.refuse(holder);
 
-    this.#phase = { name: 'dispatched', dispatch: decision, queueMs };
+    const { requestId } = this;
+    const { id, pool, model: served } = decision.replicas[0].endpoint;
+    const bill = billFor(fleet.snapshot, pending, grant, decision);
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
-    this.#note = {
-      ...this.#note,
-      model: decision.replicas[0].endpoint.model,
-      dispatch: { api, estimatedPromptTokens, replicas, charge: decision.charge },
-    };
-    return route(fleet.snapshot, {
-      requestId: this.requestId,
+    const note = { ...this.#note, model: served, dispatch: { bill, replicas, charge: decision.charge } };
+    const reply = route(fleet.snapshot, {
+      requestId,
       body,
       request,
       band,
+      cacheSalt: caller.cacheSalt,
       dispatch: decision,
-      note: this.#note,
+      note,
     });
+    this.#phase = { name: 'dispatched', dispatch: decision, queueMs, grant, streamed: request.streamed };
+    this.#note = note;
+    accounting.dispatched(requestId, bill, { replica: id, pool, queue_ms: note.queueMs });
+    return reply;
   }
 
   /** Learns who served. The reply's body stays in Envoy, unless it is an engine's error. */
   onResponseHeaders(message: HttpHeaders, attributes: JsonObject = {}): ProcessingResponse {
     // Envoy's own refusals pass here too, such as that of a body that outgrew the limit.
     if (this.#phase.name !== 'dispatched') return replies.continueResponse({});
-    const { dispatch, queueMs } = this.#phase;
+    const { dispatch, queueMs, grant, streamed } = this.#phase;
+    // The engine is done, and the client's next request may arrive before this stream's end does.
+    if (!streamed) this.parts.limiter.ended(this.requestId);
     const replica = followRetries(dispatch, attributes);
     const headers = readHeaders(message);
-    const set = headersForClient(replica.endpoint, queueMs, dispatch.cacheDecision);
+    const set = { ...headersForClient(replica.endpoint, queueMs, dispatch.cacheDecision), ...grant.headers };
     if (headers.get(':status') === '200' && !message.endOfStream) return replies.continueResponse({ set });
 
     dispatch.lease.notServed();
@@ -180,20 +228,35 @@ export class Exchange {
 
   /** The reply ended, the client left or the engine failed. These look alike here; the access log tells them apart. */
   onEnd(): void {
+    this.#phase = { name: 'ended' };
+    this.parts.limiter.ended(this.requestId);
     this.#letGo?.();
   }
 
-  refuse({ status, error, retryAfterSeconds }: Refusal): ProcessingResponse {
+  refuse({ status, error, retryAfterSeconds, headers }: Refusal): ProcessingResponse {
     return replies.answer({
       status,
       json: { error },
       reason: error.code,
       headers: {
+        ...headers,
         ...(status === 401 && { 'www-authenticate': 'Bearer' }),
         ...(retryAfterSeconds !== undefined && { 'retry-after': String(retryAfterSeconds) }),
       },
       dynamicMetadata: { [pickerNamespace]: { note: encodeNote(this.#note) } },
     });
+  }
+
+  /** Answers once the counters have. If the client has left by then, what they have just reserved is given back. */
+  #await<Result>(result: Promise<Result>, answer: (result: Result) => ProcessingResponse | undefined): void {
+    result.then(
+      (value) =>
+        this.#phase.name === 'ended' ? this.parts.limiter.ended(this.requestId) : this.send(() => answer(value)),
+      (error: unknown) =>
+        this.send(() => {
+          throw error;
+        }),
+    );
   }
 
   #engineError(engineBody: string): { set: replies.Headers; body: Buffer } {

@@ -1,9 +1,9 @@
 // What the picker makes of a request before any replica is involved. Each step returns a refusal or its result.
 import { unescape } from 'node:querystring';
 import { crc32 } from 'node:zlib';
-import { type Api, inferencePaths, modelsPath } from '../../common/envoy-contract.js';
+import { type Api, inferencePaths, mePath, modelsPath } from '../../common/envoy-contract.js';
 import { suggest } from '../../common/suggest.js';
-import { type Caller, mayUse } from '../access/caller.js';
+import type { Caller } from '../access/caller.js';
 import type { Rejection } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Model, Snapshot } from '../endpoints/snapshot.js';
@@ -13,6 +13,7 @@ import type { Ticket } from '../scheduling/ticket.js';
 
 export type Target =
   | { readonly kind: 'inference'; readonly api: Api }
+  | { readonly kind: 'me' }
   | { readonly kind: 'model-list' }
   | { readonly kind: 'model-entry'; readonly name: string };
 
@@ -28,7 +29,9 @@ export function targetOf(headers: ReadonlyMap<string, string>): Target | Refusal
   const path = pathOf(headers);
   const api = apis.get(path);
   if (method === 'POST' && api) return { kind: 'inference', api };
-  if ((method === 'GET' || method === 'HEAD') && `${path}/`.startsWith(`${modelsPath}/`)) {
+  const isRead = method === 'GET' || method === 'HEAD';
+  if (isRead && path === mePath) return { kind: 'me' };
+  if (isRead && `${path}/`.startsWith(`${modelsPath}/`)) {
     const name = unescape(path.slice(modelsPath.length + 1));
     return name === '' ? { kind: 'model-list' } : { kind: 'model-entry', name };
   }
@@ -55,6 +58,7 @@ interface Asked {
   readonly headers: ReadonlyMap<string, string>;
 }
 
+/** The ticket names only the requested model, until the limits have said which others may serve. */
 export function ticketFor(fleet: Fleet, { requestId, request, caller, model, headers }: Asked): Ticket | Refusal {
   const { profiles, router } = fleet.snapshot;
   const profile = headers.get('x-llmgw-profile') || undefined;
@@ -76,7 +80,7 @@ export function ticketFor(fleet: Fleet, { requestId, request, caller, model, hea
     requestId,
     band: caller.band,
     tenant: caller.tenant,
-    models: [model.name, ...model.fallbacks.filter((name) => mayUse(caller, { name }))],
+    models: [model.name],
     routingProfile: profile ?? caller.routingProfile,
     pinnedReplica,
     bodyBytes: request.bodyBytes,

@@ -2,6 +2,8 @@
 import type { JsonObject } from '@bufbuild/protobuf';
 import { destination, pickerNamespace, type RouteName } from '../../common/envoy-contract.js';
 import type { ProcessingResponse } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
+import type { Purchase } from '../access/claim.js';
+import type { Grant } from '../access/limiter.js';
 import type { Dispatch } from '../admission/dispatcher.js';
 import type { Band } from '../admission/policy.js';
 import type { Replica } from '../endpoints/replica.js';
@@ -9,7 +11,7 @@ import type { Endpoint } from '../endpoints/endpoint.js';
 import type { Snapshot } from '../endpoints/snapshot.js';
 import { engineBody } from '../openai/engine-body.js';
 import type { InferenceRequest } from '../openai/request.js';
-import { encodeNote, type RequestNote } from '../usage/request-note.js';
+import { type Bill, encodeNote, type RequestNote } from '../usage/request-note.js';
 import { headersForEngine } from './headers.js';
 import { routeRequest } from './replies.js';
 
@@ -18,13 +20,14 @@ interface Routed {
   readonly body: Buffer;
   readonly request: InferenceRequest;
   readonly band: Band;
+  readonly cacheSalt: string | undefined;
   readonly dispatch: Dispatch;
   readonly note: RequestNote;
 }
 
 export function route(
   snapshot: Snapshot,
-  { requestId, body, request, band, dispatch, note }: Routed,
+  { requestId, body, request, band, cacheSalt, dispatch, note }: Routed,
 ): ProcessingResponse {
   const { inject_usage, continuous_usage, forward_fields } = snapshot.router;
   const { endpoint } = dispatch.replicas[0];
@@ -35,6 +38,7 @@ export function route(
       usage: !inject_usage ? 'as-asked' : continuous_usage ? 'continuous' : 'final',
       forwardFields: forward_fields,
       priority: enginePriority(endpoint, band, snapshot),
+      cacheSalt,
     }),
   };
   return routeRequest(changes, {
@@ -46,6 +50,27 @@ export function route(
       note: encodeNote(note),
     },
   });
+}
+
+export function billFor(
+  { models }: Snapshot,
+  { api, caller, model, request, band }: Purchase & { readonly band: Band },
+  { epochMs, isHeld }: Grant,
+  { replicas, cacheDecision }: Dispatch,
+): Bill {
+  const served = models.get(replicas[0].endpoint.model) ?? model;
+  return {
+    epochMs,
+    scopeIds: [caller.keyId, ...caller.levels.slice(1).map(({ id }) => id)],
+    api,
+    model: model.name,
+    servedModel: served.name,
+    band: band.name,
+    cacheDecision,
+    price: served.price,
+    promptTokens: request.estimatedPromptTokens,
+    isHeld,
+  };
 }
 
 /** SGLang serves the highest number first. vLLM serves the lowest, and gives 0 to a request without one. */

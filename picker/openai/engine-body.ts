@@ -11,6 +11,7 @@ export interface BodyPolicy {
   readonly forwardFields: readonly string[];
   /** For an engine that orders its queue by it. */
   readonly priority?: number;
+  readonly cacheSalt?: string;
 }
 
 /** The body that the engine gets, or undefined if the client's can go as it is. */
@@ -25,6 +26,7 @@ export function engineBody(body: Buffer, request: InferenceRequest, policy: Body
   if (request.model !== policy.servedModel) edits.set('model', JSON.stringify(policy.servedModel));
   for (const { key } of request.members) if (isForbidden(key)) edits.set(key, null);
   if (policy.priority !== undefined) edits.set('priority', String(policy.priority));
+  if (policy.cacheSalt !== undefined) edits.set('cache_salt', JSON.stringify(policy.cacheSalt));
 
   const templateArguments = field('chat_template_kwargs');
   if (templateArguments && isForbidden('chat_template')) {

@@ -24,6 +24,6 @@ export function modelEntry(snapshot: Snapshot, name: string): object {
   return { id: name, object: 'model', created: Math.floor(snapshot.builtAt.getTime() / 1000), owned_by: 'llmgw' };
 }
 
-function usableNames({ models }: Snapshot, caller: Caller): string[] {
+export function usableNames({ models }: Snapshot, caller: Caller): string[] {
   return [...models].flatMap(([name, model]) => (mayUse(caller, model) ? name : []));
 }

@@ -6,6 +6,7 @@ export interface Refusal {
   readonly status: number;
   readonly error: OpenAiError & { readonly code: string };
   readonly retryAfterSeconds?: number;
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 export function refuse(status: number, code: string, message: string, param: string | null = null): Refusal {

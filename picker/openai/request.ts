@@ -50,6 +50,7 @@ type Settings = Pick<Config['router'], 'media_hosts' | 'forward_fields'>;
 export function readRequest(
   body: Buffer,
   { media_hosts: mediaHosts, forward_fields }: Settings,
+  cacheSalt = '',
 ): InferenceRequest | Refusal {
   const scan = scanObject(body);
   if (scan.kind === 'invalid') return refuse(400, 'invalid_json', `The body must be a JSON object: ${scan.reason}.`);
@@ -101,7 +102,7 @@ export function readRequest(
     sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), maxCount),
     maxOutputTokens: caps.length > 0 ? Math.max(...caps) : undefined,
     prefix: prefixKeyOf(
-      valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key))),
+      [Buffer.from(cacheSalt), ...valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key)))],
       valuesOf(prefixFields),
     ),
     user: startsWith(user, '"') && !startsWith(user, '""') ? user?.toString('latin1', 0, maxUserBytes) : undefined,

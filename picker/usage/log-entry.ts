@@ -4,7 +4,7 @@ import { meterNamespace, pickerNamespace, pickerReplyDetails } from '../../commo
 import type { AccessLogCommon, HTTPAccessLogEntry } from '../../proto/gen/envoy/data/accesslog/v3/accesslog_pb.js';
 import { type MeterReading, readMeter } from './meter-reading.js';
 import type { Ending, Outcome, Usage } from './outcome.js';
-import { decodeNote, type RequestNote } from './request-note.js';
+import { type Bill, decodeNote } from './request-note.js';
 
 interface Reply {
   readonly status: number;
@@ -19,7 +19,7 @@ export function outcomeOf({ commonProperties: common, request, response }: HTTPA
   if (details === `${pickerReplyDetails}ok` || details.startsWith('cors')) return undefined;
 
   const metadata = common?.metadata?.filterMetadata ?? {};
-  const { key, model, band, queueMs, dispatch } = decodeNote(metadata[pickerNamespace]?.note);
+  const { key, keyId, model, band, queueMs, dispatch } = decodeNote(metadata[pickerNamespace]?.note);
   const address = upstreamAddress(common);
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
   const reply: Reply = {
@@ -34,6 +34,7 @@ export function outcomeOf({ commonProperties: common, request, response }: HTTPA
   return {
     requestId: request?.requestId ?? '',
     key,
+    keyId,
     model,
     band,
     replica,
@@ -44,8 +45,9 @@ export function outcomeOf({ commonProperties: common, request, response }: HTTPA
     durationMs: milliseconds(common?.duration),
     queueMs,
     charge: dispatch?.charge,
+    bill: dispatch?.bill,
     ttftMs: firstTokenEpochMs && Math.max(0, firstTokenEpochMs - milliseconds(common?.startTime)),
-    usage: dispatch && replica && usageOf(reply, ending, dispatch),
+    usage: dispatch && replica && usageOf(reply, ending, dispatch.bill),
   };
 }
 
@@ -73,7 +75,7 @@ function endingOfError(status: number): Ending {
 }
 
 /** A request is charged for what an engine did for it: the engine's own count if that came, or else an estimate. */
-function usageOf(reply: Reply, ending: Ending, dispatch: NonNullable<RequestNote['dispatch']>): Usage | undefined {
+function usageOf(reply: Reply, ending: Ending, { api, promptTokens }: Bill): Usage | undefined {
   const { meter, bodyBytes } = reply;
   if (meter.usage) return meter.usage;
   const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);
@@ -83,11 +85,11 @@ function usageOf(reply: Reply, ending: Ending, dispatch: NonNullable<RequestNote
   if (meter.progress) {
     // An event is about one token, but a chat opens with one that holds only the role.
     const events = meter.brokenAfter ?? Math.round((meter.progress.events * bodyBytes) / meter.progress.bytes);
-    completionTokens = Math.max(0, events - (dispatch.api === 'chat' ? 1 : 0));
-  } else if (reply.status === 200 && dispatch.api !== 'embeddings') {
+    completionTokens = Math.max(0, events - (api === 'chat' ? 1 : 0));
+  } else if (reply.status === 200 && api !== 'embeddings') {
     completionTokens = Math.ceil(bodyBytes / 4);
   }
-  return { promptTokens: dispatch.estimatedPromptTokens, completionTokens, cachedTokens: 0, estimated: true };
+  return { promptTokens, completionTokens, cachedTokens: 0, estimated: true };
 }
 
 function upstreamAddress(common: AccessLogCommon | undefined): string | undefined {

@@ -1,6 +1,7 @@
 import type { JsonObject } from '@bufbuild/protobuf';
 import { z } from 'zod';
 import { parseJson } from '../../common/json.js';
+import { maxCount } from '../../common/usage-record.js';
 import type { Usage } from './outcome.js';
 
 /** What `envoy/meter.lua` saw of a reply. */
@@ -16,7 +17,7 @@ export interface MeterReading {
   readonly done: boolean;
 }
 
-const count = z.int().min(0);
+const count = z.int().min(0).max(maxCount);
 const engineUsage = z.object({
   prompt_tokens: count,
   completion_tokens: count.catch(0),

@@ -1,4 +1,5 @@
 import type { Charge } from '../admission/dispatcher.js';
+import type { Bill } from './request-note.js';
 
 /** How a request ended. It is classified once, and that decides the metrics, the breaker and the bill. */
 export type Ending =
@@ -33,6 +34,7 @@ export interface Usage {
 export interface Outcome {
   readonly requestId: string;
   readonly key: string | undefined;
+  readonly keyId: string | undefined;
   readonly model: string | undefined;
   readonly band: string | undefined;
   /** The last that Envoy tried. */
@@ -46,6 +48,7 @@ export interface Outcome {
   readonly durationMs: number;
   readonly queueMs: number | undefined;
   readonly charge: Charge | undefined;
+  readonly bill: Bill | undefined;
   /** For streams. */
   readonly ttftMs: number | undefined;
   readonly usage: Usage | undefined;

@@ -1,15 +1,33 @@
 import { z } from 'zod';
 
+/** Whom a dispatched request is charged to, and at what price, whatever has changed by the time that it ends. */
+const bill = z.object({
+  epochMs: z.number(),
+  /** The key's, and then those above it. */
+  scopeIds: z.array(z.string()),
+  api: z.string(),
+  model: z.string(),
+  servedModel: z.string(),
+  band: z.string(),
+  cacheDecision: z.string(),
+  price: z.object({ input: z.number(), cached: z.number(), output: z.number() }),
+  /** An estimate. */
+  promptTokens: z.number(),
+  isHeld: z.boolean(),
+});
+
+export type Bill = z.output<typeof bill>;
+
 const schema = z.object({
   key: z.string().optional(),
+  keyId: z.string().optional(),
   /** From the catalog, never the client's own text, since it becomes a metric's label. */
   model: z.string().optional(),
   band: z.string().optional(),
   queueMs: z.number().optional(),
   dispatch: z
     .object({
-      api: z.string(),
-      estimatedPromptTokens: z.number(),
+      bill,
       charge: z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() }).optional(),
       replicas: z.array(z.object({ id: z.string(), pool: z.string(), address: z.string() })),
     })

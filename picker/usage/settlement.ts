@@ -3,33 +3,40 @@ import type { Dispatcher } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
 import type { RequestMetrics } from '../metrics/request-metrics.js';
+import type { Accounting } from './accounting.js';
 import type { Ending, Outcome } from './outcome.js';
 
-/** All that follows from a request's end: its replica's health, its tenant's share, the metrics, and one line in the log. */
+interface Parts {
+  readonly fleet: Fleet;
+  readonly dispatcher: Dispatcher;
+  readonly accounting: Accounting;
+  readonly metrics: RequestMetrics;
+  readonly log: Logger;
+}
+
+/** All that follows from a request's end: its bill, its replica's health, its tenant's share, the metrics, and a line in the log. */
 export class Settlement {
-  constructor(
-    private readonly fleet: Fleet,
-    private readonly dispatcher: Dispatcher,
-    private readonly metrics: RequestMetrics,
-    private readonly log: Logger,
-  ) {}
+  constructor(private readonly parts: Parts) {}
 
   settle(outcome: Outcome): void {
-    const replica = outcome.replica && this.fleet.replica(outcome.replica.id);
+    const { fleet, dispatcher, accounting, metrics } = this.parts;
+    accounting.settle(outcome);
+    const replica = outcome.replica && fleet.replica(outcome.replica.id);
     // The id may have passed to another engine since.
     if (replica && replica.address === outcome.replica.address) judge(replica, outcome.ending);
     const { charge, usage } = outcome;
-    if (charge) this.dispatcher.settle(charge, (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0));
-    this.metrics.record(outcome);
+    if (charge) dispatcher.settle(charge, (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0));
+    metrics.record(outcome);
     this.#write(outcome);
   }
 
   #write({ usage, ...outcome }: Outcome): void {
     const isFault = outcome.ending.startsWith('engine_') || outcome.status >= 500;
-    this.log[isFault ? 'warn' : 'info'](
+    this.parts.log[isFault ? 'warn' : 'info'](
       {
         request_id: outcome.requestId,
         key: outcome.key,
+        key_id: outcome.keyId,
         model: outcome.model,
         band: outcome.band,
         replica: outcome.replica?.id,

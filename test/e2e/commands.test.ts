@@ -24,10 +24,13 @@ async function run(name: Parameters<typeof Command.llmgw>[0], ...args: string[])
   return { code: await command.exited, stdout: command.stdout, stderr: command.stderr };
 }
 
-test.each(['llmgw', 'llmgw-picker', 'llmgw-sim'] as const)('%s has --help and --version', async (name) => {
-  expect(await run(name, '--version')).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
-  expect(await run(name, '--help')).toMatchObject({ code: 0, stdout: expect.stringContaining(`Usage: ${name}`) });
-});
+test.each(['llmgw', 'llmgw-control', 'llmgw-ctl', 'llmgw-picker', 'llmgw-sim'] as const)(
+  '%s has --help and --version',
+  async (name) => {
+    expect(await run(name, '--version')).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
+    expect(await run(name, '--help')).toMatchObject({ code: 0, stdout: expect.stringContaining(`Usage: ${name}`) });
+  },
+);
 
 test('every command that reads a config gives the same file, line and fix', async () => {
   const typo = file(
@@ -38,6 +41,7 @@ test('every command that reads a config gives the same file, line and fix', asyn
   expect(await run('llmgw', 'check', typo)).toEqual(failure);
   expect(await run('llmgw', 'envoy-config', '--config', typo)).toEqual(failure);
   expect(await run('llmgw-picker', '--config', typo)).toEqual(failure);
+  expect(await run('llmgw-control', '--config', typo, '--data-dir', folder.path)).toEqual(failure);
 });
 
 test('the example config is valid, and envoy/example.yaml is what it renders to', async () => {

@@ -1,23 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:http2';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { scratchFolder } from '../harness/command.js';
+import { selfSigned } from '../harness/certificate.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
-
-function selfSigned() {
-  const folder = scratchFolder();
-  onTestFinished(folder.remove);
-  const [cert, key] = ['cert.pem', 'key.pem'].map((name) => join(folder.path, name));
-  const request = 'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=llmgw -addext subjectAltName=IP:127.0.0.1';
-  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
-  return { cert, key };
-}
 
 async function start(config: object) {
   const engine = await forThisTest(ScriptedEngine.start());
@@ -25,12 +14,13 @@ async function start(config: object) {
   return { engine, gateway: await forThisTest(Gateway.start({ ...config, models })) };
 }
 
-test('a stream is served over TLS and HTTP/2, with mTLS between Envoy and the picker', async () => {
-  const [forClients, ofEnvoy, ofPicker] = [selfSigned(), selfSigned(), selfSigned()];
+test('a stream is served over TLS and HTTP/2, with mTLS between Envoy, the picker and control', async () => {
+  const [forClients, ofEnvoy, ofPicker, ofControl] = Array.from({ length: 4 }, selfSigned);
   const { engine, gateway } = await start({
     gateway: { tls: forClients },
     envoy: { tls: { ...ofEnvoy, ca: ofPicker.cert } },
-    picker: { tls: { ...ofPicker, ca: ofEnvoy.cert } },
+    picker: { tls: { ...ofPicker, ca: ofEnvoy.cert }, control_tls: { ...ofPicker, ca: ofControl.cert } },
+    control: { tls: { ...ofControl, ca: ofPicker.cert } },
   });
   engine.script = (response) => startStream(response).end(`${tokenEvent}data: [DONE]\n\n`);
 

@@ -1,10 +1,10 @@
-import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
 import { Command, scratchFolder } from '../harness/command.js';
-import { type Announcement, Gateway } from '../harness/gateway.js';
+import { type Announcement, copyEmptyStore, Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
 import { Sim } from '../harness/sim.js';
@@ -25,6 +25,7 @@ async function inFolder() {
   const folder = scratchFolder();
   onTestFinished(folder.remove);
   const engine = await forThisTest(ScriptedEngine.start());
+  copyEmptyStore(folder.path);
   const config = join(folder.path, 'llmgw.yaml');
   writeFileSync(config, stringify({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] }));
   const up = (flags: string[] = [], env = {}) =>
@@ -33,7 +34,8 @@ async function inFolder() {
 }
 
 test('with no flags it serves a simulated fleet, says so, and prints a curl command that works as it is', async () => {
-  const { folder } = await inFolder();
+  const { path: folder, remove } = scratchFolder();
+  onTestFinished(remove);
   const up = await forThisTest(Command.llmgw('llmgw', ['up', '--port', '0', '--data-dir', folder]));
   await up.until(() => up.stdout.endsWith("'\n\n"));
   expect(up.stdout).toContain('simulated');
@@ -41,7 +43,7 @@ test('with no flags it serves a simulated fleet, says so, and prints a curl comm
   expect(execFileSync('sh', ['-c', curl], { encoding: 'utf8', stdio: 'pipe' })).toMatch(/"Simu".*data: \[DONE\]/s);
 });
 
-test('the key is shown at the first start only, is not stored, and keeps working beside a new one', async () => {
+test('the key is shown at the first start only, is not stored, and keeps working', async () => {
   const { folder, config, up } = await inFolder();
   const run = async (flags: string[], keys: (string | null)[]) => {
     const command = await up(['--config', config, ...flags]);
@@ -56,8 +58,7 @@ test('the key is shown at the first start only, is not stored, and keeps working
   const first = await run([], []);
   expect(first).toMatch(/^sk-llmgw-[0-9A-Za-z]{43}$/);
   expect(await run([], [first])).toBeNull();
-  expect(await run(['--new-key'], [first])).toMatch(/^sk-llmgw-/);
-  for (const file of readdirSync(folder)) expect(readFileSync(join(folder, file), 'utf8')).not.toContain(first);
+  expect(spawnSync('grep', ['-rqF', first, folder]).status).toBe(1);
 });
 
 test('a start that fails leaves no process, and does not use up the first key', async () => {
@@ -174,7 +175,7 @@ test('what stands in the way gets one line that names the fix', async () => {
     ['--config', config, '--port', new URL(engine.url).port],
     /another process has that port; change `--port`/,
   );
-  await expectFailure(['--config', join(folder, 'absent.yaml')], /absent\.yaml: cannot read the config: no such file/);
+  await expectFailure(['--config', join(folder, 'absent.yaml')], /absent\.yaml: cannot be read: no such file/);
   await expectFailure(['--engine', gone.url], /cannot reach the engine .*ECONNREFUSED/);
   await expectFailure(['--engine', 'gpu-1:8000'], /must be `http:\/\/HOST:PORT`/);
   await expectFailure(['--port', '70000'], /0 to 65535/);

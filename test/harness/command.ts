@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, type SpawnOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -8,6 +8,8 @@ import { packagePath } from '../../common/package.js';
 
 const entries = {
   llmgw: 'dist/deploy/local/main.js',
+  'llmgw-control': 'dist/control/main.js',
+  'llmgw-ctl': 'dist/control/ctl/main.js',
   'llmgw-picker': 'dist/picker/main.js',
   'llmgw-sim': 'dist/agent/sim/main.js',
 };
@@ -21,8 +23,12 @@ export class Command {
   readonly exited: Promise<number | null>;
   #isAlive = true;
 
-  constructor(program: string, args: readonly string[], env: NodeJS.ProcessEnv = {}) {
-    const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
+  constructor(program: string, args: readonly string[], env: NodeJS.ProcessEnv = {}, options: SpawnOptions = {}) {
+    const child = spawn(program, args, {
+      ...options,
+      env: { ...process.env, ...env },
+      stdio: ['ignore', 'pipe', 'pipe'],
+    });
     child.stdout.setEncoding('utf8').on('data', (text) => (this.stdout += text));
     child.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text));
     child.on('exit', () => (this.#isAlive = false));

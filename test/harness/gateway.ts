@@ -1,4 +1,4 @@
-import { renameSync, writeFileSync } from 'node:fs';
+import { cpSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { Command, scratchFolder } from './command.js';
@@ -6,6 +6,8 @@ import { Command, scratchFolder } from './command.js';
 export interface Announcement {
   gateway: string;
   api_key: string | null;
+  admin: string;
+  admin_token: string;
   processes: { role: string; pid: number; metrics?: string; admin?: string }[];
 }
 
@@ -17,7 +19,7 @@ interface Sending {
   signal?: AbortSignal;
 }
 
-/** The product as a user starts it: `llmgw up`, with the real Envoy and the real picker. */
+/** The product as a user starts it: `llmgw up`, with the real Envoy, picker and control. */
 export class Gateway {
   readonly #lines: LogLine[] = [];
   #parsedLength = 0;
@@ -25,7 +27,8 @@ export class Gateway {
   private constructor(
     readonly command: Command,
     readonly announced: Announcement,
-    private readonly folder: ReturnType<typeof scratchFolder>,
+    readonly folder: ReturnType<typeof scratchFolder>,
+    private readonly relaunch: () => Command,
   ) {}
 
   /** Without a config, the flags say what to serve. */
@@ -34,8 +37,31 @@ export class Gateway {
     const file = join(folder.path, 'llmgw.yaml');
     if (config) writeFileSync(file, stringify(config));
     const args = ['up', '--json', '--port', '0', '--data-dir', folder.path, ...(config ? ['--config', file] : [])];
-    const command = Command.llmgw('llmgw', [...args, ...flags], env);
-    return new Gateway(command, await command.firstJsonLine(), folder);
+    if (!flags.includes('--database')) copyEmptyStore(folder.path);
+    const launch = (): Command => Command.llmgw('llmgw', [...args, ...flags], env);
+    const command = launch();
+    return new Gateway(command, await command.firstJsonLine(), folder, launch);
+  }
+
+  /** Another `llmgw up` on the same data folder, on other ports. */
+  async restart(signal?: NodeJS.Signals): Promise<Gateway> {
+    await this.command.stop(signal);
+    const command = this.relaunch();
+    return new Gateway(command, await command.firstJsonLine(), this.folder, this.relaunch);
+  }
+
+  /** Kills a part, and waits until `up` has another one serving. */
+  async crash(role: 'picker' | 'control'): Promise<void> {
+    const starts = (): number => this.logs({ msg: `${role} ready` }).length;
+    const before = starts();
+    process.kill(this.pidOf(role), 'SIGKILL');
+    await this.command.until(() => starts() > before);
+    await this.command.until(async () => (await this.get('/healthz')).ok);
+  }
+
+  /** Of the process that has the role now. */
+  pidOf(role: string): number {
+    return Number(this.logs({ msg: `${role} restarted` }).at(-1)?.pid ?? this.process(role).pid);
   }
 
   get url(): string {
@@ -108,7 +134,8 @@ export class Gateway {
 
   /** Replaces the config file, and waits for the picker to take or to reject it. */
   async reconfigure(config: object | string): Promise<void> {
-    const verdicts = (): number => this.logs().filter(({ msg }) => /^config (reloaded|rejected)/.test(`${msg}`)).length;
+    const verdicts = (): number =>
+      this.logs({ service: 'picker' }).filter(({ msg }) => /^config (reloaded|rejected)/.test(`${msg}`)).length;
     const before = verdicts();
     const draft = join(this.folder.path, 'draft.yaml');
     writeFileSync(draft, typeof config === 'string' ? config : stringify(config));
@@ -120,4 +147,9 @@ export class Gateway {
     await this.command.stop();
     this.folder.remove();
   }
+}
+
+export function copyEmptyStore(dataDir: string): void {
+  const template = process.env.LLMGW_TEST_EMPTY_STORE;
+  if (template) cpSync(template, join(dataDir, 'store'), { recursive: true });
 }

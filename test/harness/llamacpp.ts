@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../common/errors.js';
-import { findLlamaServer } from './install-llamacpp.js';
+import { findProgram } from './programs.js';
 import { writeTinyModel } from './tiny-gguf.js';
 
 const START_TIMEOUT_MS = 30_000;
@@ -37,7 +37,7 @@ interface LlamaCpp {
  * It closes the connection after every stream while advertising keep-alive, so a client that reuses one may see a reset.
  */
 export async function startLlamaCpp(options: LlamaCppOptions): Promise<LlamaCpp> {
-  const program = await findLlamaServer();
+  const program = await findProgram('llama-server');
   const folder = await mkdtemp(join(tmpdir(), 'llmgw-llamacpp-'));
   const model = join(folder, 'tiny.gguf');
   await writeTinyModel(model);

@@ -36,6 +36,7 @@ export function contendersTable(all: readonly Series[]): string {
     proxyRow('CPU per request, ms', cpuMsPerRequest),
     proxyRow('of which Envoy', (series) => cpuMsPerRequest(series, 'envoy')),
     proxyRow('of which the picker', (series) => cpuMsPerRequest(series, 'picker')),
+    proxyRow('of which control', (series) => cpuMsPerRequest(series, 'control')),
     ratioRow('CPU', cpuMsPerRequest),
     ...loadRows(all),
   ]);

@@ -96,7 +96,7 @@ export function floodReport(): Report {
 
 export async function envoyFloodReport(seconds: number): Promise<Report> {
   return {
-    markdown: isolationTable([['standard, Envoy', await floodThroughEnvoy(standardFlood, seconds)]]),
+    markdown: isolationTable(await floodThroughEnvoy(standardFlood, seconds)),
     panels: [],
   };
 }

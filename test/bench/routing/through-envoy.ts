@@ -95,7 +95,11 @@ export function replayThroughEnvoy(trace: Trace, policy: PolicyName, fleet: Flee
 /** Everything runs at half speed, or two cores could not carry the tokens of four engines. */
 const slowdown = 2;
 
-export async function floodThroughEnvoy({ fleet, bronze, platinum }: Flood, seconds: number): Promise<Isolation> {
+/** All the clients connect at once, and for a moment platinum waits for the gateway's CPU. So both figures are given. */
+export async function floodThroughEnvoy(
+  { fleet, bronze, platinum }: Flood,
+  seconds: number,
+): Promise<[string, Isolation][]> {
   const engine = { ...defaultEngineSettings, ...fleet.engine };
   const flags = {
     slots: engine.slots,
@@ -120,7 +124,9 @@ export async function floodThroughEnvoy({ fleet, bronze, platinum }: Flood, seco
             await sendAs('bronze', around(bronze.promptTokens), around(bronze.outputTokens));
         });
         const sent: Promise<Reply>[] = [];
+        let inFirstSecond = 0;
         while (performance.now() < endMs) {
+          if (endMs - performance.now() > (seconds - 1) * 1000) inFirstSecond++;
           sent.push(sendAs('platinum', platinum.promptTokens, platinum.outputTokens));
           await sleep(
             Math.min(exponential((1000 * slowdown) / platinum.perSecond, arrivals), endMs - performance.now()),
@@ -128,14 +134,20 @@ export async function floodThroughEnvoy({ fleet, bronze, platinum }: Flood, seco
         }
         const stats = await Promise.all(sims.map((sim) => sim.stats()));
         return {
+          inFirstSecond,
           ttftsMs: (await Promise.all(sent)).map(({ isWhole, ttftMs }) => (isWhole ? ttftMs : Infinity)),
           work: sum(stats.map((one) => one.prompt_tokens + one.completion_tokens)),
         };
       },
     );
-  return isolationOf({
+  const runs = {
     idle: await run('idle'),
     flooded: await run('flooded'),
     withoutAdmission: await run('withoutAdmission'),
-  });
+  };
+  const later = { ...runs.flooded, ttftsMs: runs.flooded.ttftsMs.slice(runs.flooded.inFirstSecond) };
+  return [
+    ['standard, Envoy', isolationOf(runs)],
+    ["after the flood's first second", isolationOf({ ...runs, flooded: later })],
+  ];
 }

@@ -1,28 +1,29 @@
-import { mkdir, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { Address } from '../../common/address.js';
-import { missingEngineKeys, unusableTls } from '../../common/config/host-checks.js';
-import { parseConfig, readConfigText } from '../../common/config/load.js';
-import type { Config } from '../../common/config/schema.js';
-import { messageOf } from '../../common/errors.js';
-import { localKeysFile } from '../../common/local-keys.js';
-import type { Logger } from '../../common/logging.js';
-import { StateFile } from '../../common/state-file.js';
+import { messageOf } from '../errors.js';
+import type { Logger } from '../logging.js';
+import { Serial } from '../serial.js';
+import { StateFile } from '../state-file.js';
+import type { Finding } from './consistency.js';
+import { parseConfig } from './load.js';
+import type { Config } from './schema.js';
+import { readYamlText } from './yaml-file.js';
 
-export interface ConfigOptions {
-  readonly config: string;
-  readonly dataDir?: string;
-  readonly auth: boolean;
-  readonly listen?: Address;
-  readonly metricsListen?: Address;
+interface SourceOptions {
+  readonly file: string;
+  /** An existing folder, in which to keep the last good copy. */
+  readonly dataDir: string | undefined;
+  readonly overrides?: Partial<Config>;
+  /** What this service needs from its host and does not find. */
+  readonly checkHost: (config: Config) => Finding[];
 }
 
 const pollMs = 250;
 
-/** Envoy and the listeners took these at their start. */
-const startOnly = ['listen', 'gateway', 'envoy', 'picker'] as const;
+/** Envoy, the listeners and the stores took these at their start. */
+const startOnly = ['listen', 'gateway', 'envoy', 'picker', 'control', 'admin_listen', 'tls', 'store', 'redis'] as const;
 
 const lastGoodSchema = z.object({ file: z.string(), text: z.string() });
 
@@ -32,11 +33,11 @@ export class ConfigSource {
   isCurrent = true;
   #started: Config | undefined;
   #readSignature = '';
-  #lastReload: Promise<void> = Promise.resolve();
+  readonly #reloads = new Serial();
   readonly #lastGood: StateFile<z.output<typeof lastGoodSchema>> | undefined;
 
   constructor(
-    private readonly options: ConfigOptions,
+    private readonly options: SourceOptions,
     private readonly log: Logger,
   ) {
     const { dataDir } = options;
@@ -46,22 +47,20 @@ export class ConfigSource {
 
   /** A restart must not turn a bad edit into an outage, so this falls back on the last good copy, if one is kept. */
   async start(): Promise<Config> {
-    if (this.options.dataDir !== undefined) await mkdir(this.options.dataDir, { recursive: true, mode: 0o700 });
     try {
       this.#started = await this.#read();
     } catch (error) {
       const lastGood = await this.#lastGood?.read();
-      if (lastGood?.file !== resolve(this.options.config)) throw error;
-      this.#started = await this.#parse(lastGood.text);
+      if (lastGood?.file !== resolve(this.options.file)) throw error;
+      this.#started = this.#parse(lastGood.text);
       this.#reject(error);
     }
-    const { listen = this.#started.picker.listen, metricsListen = this.#started.picker.metrics_listen } = this.options;
-    return { ...this.#started, picker: { ...this.#started.picker, listen, metrics_listen: metricsListen } };
+    return this.#started;
   }
 
   /** Reloads on SIGHUP, and once the file has changed and then stood still, since a writer may be half way through. */
-  watch(apply: (config: Config) => Promise<void>): void {
-    const reload = (): Promise<void> => (this.#lastReload = this.#lastReload.then(() => this.#reload(apply)));
+  watch(apply: (config: Config) => unknown): void {
+    const reload = (): Promise<void> => this.#reloads.run(() => this.#reload(apply));
     const poll = async (previous: string): Promise<void> => {
       const signature = await this.#signature();
       if (signature === previous && signature !== this.#readSignature) await reload();
@@ -71,7 +70,7 @@ export class ConfigSource {
     void poll('');
   }
 
-  async #reload(apply: (config: Config) => Promise<void>): Promise<void> {
+  async #reload(apply: (config: Config) => unknown): Promise<void> {
     try {
       const config = await this.#read();
       const changed = startOnly.filter((key) => !isDeepStrictEqual(config[key], this.#started?.[key]));
@@ -91,27 +90,25 @@ export class ConfigSource {
 
   async #read(): Promise<Config> {
     this.#readSignature = await this.#signature();
-    const text = await readConfigText(this.options.config);
-    const config = await this.#parse(text);
-    await this.#lastGood?.write({ file: resolve(this.options.config), text }).catch((error: unknown) => {
+    const text = await readYamlText(this.options.file);
+    const config = this.#parse(text);
+    await this.#lastGood?.write({ file: resolve(this.options.file), text }).catch((error: unknown) => {
       this.log.warn({ cause: messageOf(error) }, 'cannot keep a copy of the config');
     });
     return config;
   }
 
-  async #parse(text: string): Promise<Config> {
-    const { config: file, dataDir, auth } = this.options;
-    const loaded = parseConfig(file, text, auth ? {} : { auth: 'none' });
-    const { config } = loaded;
-    loaded.reject([...missingEngineKeys(config), ...unusableTls(config, ['picker'])]);
+  #parse(text: string): Config {
+    const { file, overrides, checkHost } = this.options;
+    const loaded = parseConfig(file, text, overrides);
+    loaded.reject(checkHost(loaded.config));
     for (const warning of loaded.warnings) this.log.warn(warning);
-    const local = dataDir === undefined ? undefined : await localKeysFile(dataDir).read();
-    return { ...config, keys: [...(local?.keys ?? []), ...config.keys] };
+    return loaded.config;
   }
 
   /** Follows links, so a file swapped in by rename or by a mounted volume counts as a change. */
   async #signature(): Promise<string> {
-    const stats = await stat(this.options.config).catch(() => undefined);
+    const stats = await stat(this.options.file).catch(() => undefined);
     return stats ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : 'missing';
   }
 }

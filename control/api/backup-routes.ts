@@ -1,0 +1,76 @@
+import type { IncomingMessage } from 'node:http';
+import { PassThrough } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { z } from 'zod';
+import { AdminError } from '../errors.js';
+import { flag } from './inputs.js';
+import type { Api, ApiParts } from './parts.js';
+import * as shapes from './shapes.js';
+
+const tags = ['administration'];
+const mediaType = 'application/x-ndjson';
+const maxLineLength = 256 * 2 ** 20;
+
+/** Both hold a transaction while they stream, which on the embedded store holds up everything else. */
+const silenceLimitMs = 60_000;
+
+export function backupRoutes(api: Api, { store, publisher }: ApiParts): void {
+  api.get(
+    '/backup',
+    {
+      schema: { tags, summary: 'Stream all tenancy, usage and audit entries as of one moment.', produces: [mediaType] },
+    },
+    async ({ actor, socket }, reply) => {
+      await store.tables.audit.add([{ actor, action: 'store.backup', target: store.name }]);
+      socket.setTimeout(silenceLimitMs, () => socket.destroy());
+      const lines = new PassThrough();
+      store
+        .read(({ backups }) => pipeline(backups.dump(), lines))
+        .catch((error: unknown) => lines.destroy(error as Error));
+      return reply.type(mediaType).send(lines);
+    },
+  );
+
+  api.addContentTypeParser(mediaType, (_request, _payload, done) => done(null));
+  api.post(
+    '/restore',
+    {
+      schema: {
+        tags,
+        summary: `Replace the store's contents with a backup, sent as ${mediaType}, in one transaction.`,
+        querystring: z.strictObject({ replace: flag.describe('Needed unless the store is empty.') }),
+        response: shapes.answers(shapes.restored.extend(shapes.warned.shape)),
+      },
+    },
+    async ({ actor, query, raw, socket }) => {
+      socket.setTimeout(silenceLimitMs, () => socket.destroy());
+      const { rows, version } = await store.write(async ({ scopes, usage, backups, audit }) => {
+        const version = (await scopes.lockVersion()) + 1;
+        await usage.lock();
+        if (!query.replace && !(await backups.isEmpty())) {
+          throw new AdminError(
+            'conflict',
+            `${store.name} is not empty, and all that it holds would be lost; to go ahead, add --replace`,
+          );
+        }
+        const rows = await backups.load(linesOf(raw));
+        await audit.add([{ actor, action: 'store.restore', target: store.name }]);
+        return { rows, version };
+      });
+      return { rows, warnings: await publisher.publish(version) };
+    },
+  );
+}
+
+async function* linesOf(request: IncomingMessage): AsyncGenerator<string> {
+  let rest = '';
+  // Left open on an error, so that the reply can still be sent.
+  for await (const text of request.setEncoding('utf8').iterator({ destroyOnReturn: false }) as AsyncIterable<string>) {
+    const [first = '', ...others] = text.split('\n');
+    const lines = [rest + first, ...others];
+    rest = lines.pop() ?? '';
+    if (rest.length > maxLineLength) throw new AdminError('invalid_request', 'this is not a backup of llmgw');
+    yield* lines;
+  }
+  if (rest !== '') yield rest;
+}

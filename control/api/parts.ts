@@ -1,0 +1,40 @@
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  RawReplyDefaultExpression,
+  RawRequestDefaultExpression,
+  RawServerDefault,
+} from 'fastify';
+import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { Logger } from '../../common/logging.js';
+import type { AdminTokens } from '../accounts/tokens.js';
+import type { Publisher } from '../link/publisher.js';
+import type { Roster } from '../link/roster.js';
+import type { ControlMetrics } from '../metrics.js';
+import type { Store } from '../store/store.js';
+import type { Tenancy } from '../tenancy/tenancy.js';
+
+export interface ApiParts {
+  readonly store: Store;
+  readonly tenancy: Tenancy;
+  readonly tokens: AdminTokens;
+  readonly publisher: Publisher;
+  readonly roster: Roster;
+  readonly metrics: ControlMetrics;
+  readonly log: Logger;
+}
+
+export type Api = FastifyInstance<
+  RawServerDefault,
+  RawRequestDefaultExpression,
+  RawReplyDefaultExpression,
+  FastifyBaseLogger,
+  ZodTypeProvider
+>;
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** The name of the token that came with it. */
+    actor: string;
+  }
+}

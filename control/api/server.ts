@@ -1,0 +1,112 @@
+import { readFileSync } from 'node:fs';
+import { fastifySwagger } from '@fastify/swagger';
+import { fastify, type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
+import {
+  hasZodFastifySchemaValidationErrors,
+  jsonSchemaTransform,
+  serializerCompiler,
+  validatorCompiler,
+} from 'fastify-type-provider-zod';
+import { cannotListen } from '../../common/address.js';
+import { adminUrlOf } from '../../common/admin-access.js';
+import type { Config } from '../../common/config/schema.js';
+import { UnavailableError, UserError } from '../../common/errors.js';
+import type { Logger } from '../../common/logging.js';
+import { errorTypeOf } from '../../common/openai-error.js';
+import { version } from '../../common/package.js';
+import { AdminError } from '../errors.js';
+import { adminRoutes } from './admin-routes.js';
+import { backupRoutes } from './backup-routes.js';
+import { groupRoutes } from './group-routes.js';
+import { keyRoutes } from './key-routes.js';
+import type { ApiParts } from './parts.js';
+import { usageRoutes } from './usage-routes.js';
+
+const prefix = '/api/v1';
+
+/** Everything under the prefix needs a token, but for the document that describes it. */
+export async function serveAdmin(config: Config, parts: ApiParts): Promise<FastifyInstance> {
+  const { admin_listen, tls } = config;
+  const https =
+    tls && adminUrlOf(config).startsWith('https:')
+      ? { cert: readFileSync(tls.cert), key: readFileSync(tls.key) }
+      : null;
+  const server = fastify({
+    https,
+    routerOptions: { maxParamLength: 2000 },
+    frameworkErrors: (error, _request, reply) => sendError(reply, describe(error, parts.log)),
+  }) as unknown as FastifyInstance;
+  server.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler);
+  server.setErrorHandler((error: FastifyError, _request, reply) => sendError(reply, describe(error, parts.log)));
+  server.setNotFoundHandler((_request, reply) =>
+    sendError(reply, {
+      status: 404,
+      code: 'unknown_url',
+      message: `unknown path or method; see ${prefix}/openapi.json`,
+    }),
+  );
+
+  await server.register(fastifySwagger, {
+    transform: jsonSchemaTransform,
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'llmgw admin API', version },
+      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+      security: [{ token: [] }],
+    },
+  });
+  const hidden = { schema: { hide: true } };
+  const { registry } = parts.metrics;
+  server.get('/healthz', hidden, () => ({ status: 'ok' }));
+  server.get('/metrics', hidden, async (_request, reply) =>
+    reply.type(registry.contentType).send(await registry.metrics()),
+  );
+  server.get(`${prefix}/openapi.json`, hidden, () => server.swagger());
+
+  await server.register(
+    (api, _options, done) => {
+      api.decorateRequest('actor', '').addHook('onRequest', async (request) => {
+        request.actor = await parts.tokens.holderOf(/^bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]);
+      });
+      for (const addRoutes of [groupRoutes, keyRoutes, usageRoutes, adminRoutes, backupRoutes]) addRoutes(api, parts);
+      done();
+    },
+    { prefix },
+  );
+
+  await server.listen({ ...admin_listen }).catch((cause: unknown) => {
+    throw cannotListen('admin_listen', admin_listen, cause);
+  });
+  return server;
+}
+
+interface Failure {
+  readonly status: number;
+  readonly code: string;
+  readonly message: string;
+  readonly param?: string;
+}
+
+function describe(error: FastifyError, log: Logger): Failure {
+  const { message, statusCode = 500 } = error;
+  if (hasZodFastifySchemaValidationErrors(error)) {
+    const param = error.validation[0]?.instancePath.slice(1).replaceAll('/', '.') || undefined;
+    const cause = error.validation[0]?.message ?? 'is not valid';
+    return { status: 400, code: 'invalid_request', param, message: param ? `\`${param}\`: ${cause}` : cause };
+  }
+  if (error instanceof AdminError) return error;
+  if (error instanceof UnavailableError) return { status: 503, code: 'store_unavailable', message };
+  if (error instanceof UserError) return { status: 400, code: 'invalid_request', message };
+  if (statusCode < 500) return { status: statusCode, code: 'invalid_request', message };
+  log.error({ cause: message, stack: error.stack }, 'control failed on a request');
+  return { status: 500, code: 'control_error', message: 'control failed on this request; see its log' };
+}
+
+function sendError(reply: FastifyReply, { status, code, message, param }: Failure): void {
+  if (status === 503) reply.header('retry-after', '5');
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  void reply
+    .code(status)
+    .type('application/json')
+    .send({ error: { message, type: errorTypeOf(status), param: param ?? null, code } });
+}

@@ -1,0 +1,115 @@
+// The admin API's replies. They check what is sent, make the OpenAPI document, and give llmgw-ctl its types.
+import { z } from 'zod';
+import { settings } from '../tenancy/scope.js';
+
+const time = z.iso.datetime();
+
+export const warned = z.object({
+  warnings: z.array(z.string()).describe('Such as a picker that has not confirmed the change.'),
+});
+
+export const group = z.object({ id: z.string(), kind: z.string(), path: z.string(), settings, created_at: time });
+
+export const key = z.object({
+  id: z.string(),
+  name: z.string(),
+  project: z.string(),
+  prefix: z.string(),
+  state: z.enum(['active', 'expired', 'revoked']),
+  settings,
+  created_at: time,
+  expires_at: time.nullable(),
+  revoked_at: time.nullable(),
+  last_used_at: time.nullable(),
+  old_secret_expires_at: time.nullable().describe('After a rotation.'),
+});
+
+export const keyWithSecret = key.extend({ key: z.string().describe('Shown only in this reply.') });
+
+const fields = z.record(z.string(), z.object({ from: z.unknown(), to: z.unknown() }));
+
+export const applied = z.object({
+  changes: z.array(
+    z.object({ action: z.string(), id: z.string().optional(), target: z.string(), fields, key: z.string().optional() }),
+  ),
+  unlisted: z
+    .int()
+    .describe("Keys and groups in the document's organisations that it does not list, and that were left alone."),
+});
+
+const totals = z.object({
+  requests: z.number(),
+  estimated_requests: z.number().describe('Those whose tokens no engine reported.'),
+  prompt_tokens: z.number(),
+  completion_tokens: z.number(),
+  cached_tokens: z.number().describe('A part of the prompt tokens.'),
+  units: z.number(),
+});
+
+export const groupings = ['org', 'team', 'project', 'key', 'model', 'requested_model', 'hour', 'day', 'month'] as const;
+const labels = z.object(Object.fromEntries([...groupings, 'key_id'].map((name) => [name, z.string().optional()])));
+
+export const report = totals.extend({
+  from: time,
+  to: time,
+  rows: z.array(z.object({ ...labels.shape, ...totals.shape })),
+});
+
+const [text, count] = [z.string().nullable(), z.int().nullable()];
+
+export const request = z.object({
+  request_id: z.string(),
+  at: time,
+  key_id: z.string(),
+  key: text,
+  project: text,
+  api: z.string(),
+  model: z.string(),
+  served_model: z.string(),
+  band: z.string(),
+  queue_ms: count,
+  replica: text,
+  pool: text,
+  cache_decision: text,
+  retries: count,
+  status: count,
+  ending: z.string().describe('`unknown` while it runs, or if its end was never reported.'),
+  details: text,
+  ttft_ms: count,
+  duration_ms: count,
+  prompt_tokens: z.int(),
+  completion_tokens: z.int(),
+  cached_tokens: z.int(),
+  estimated: z.boolean(),
+  units: z.number(),
+});
+
+export const auditEntry = z.object({
+  id: z.int(),
+  at: time,
+  actor: z.string(),
+  action: z.string(),
+  target: z.string(),
+  target_id: text,
+  details: fields,
+});
+
+export const token = z.object({ name: z.string(), created_at: time });
+
+export const status = z.object({
+  release: z.string(),
+  store: z.string(),
+  tenancy_version: z.int(),
+  pickers: z.array(z.object({ id: z.string(), release: z.string(), tenancy_version: count })),
+});
+
+export const restored = z.object({ rows: z.int() });
+
+export const error = z.object({
+  error: z.object({ message: z.string(), type: z.string(), param: text, code: z.string() }),
+});
+
+/** A route's replies. */
+export function answers<Shape extends z.ZodType>(shape: Shape): { 200: Shape; default: typeof error } {
+  return { 200: shape, default: error };
+}

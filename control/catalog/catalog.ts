@@ -1,0 +1,36 @@
+import type { Config } from '../../common/config/schema.js';
+import { suggest } from '../../common/suggest.js';
+import { AdminError } from '../errors.js';
+import { type Change, summaryOf } from '../tenancy/change.js';
+
+/** The names in the config that a scope's settings may refer to. */
+export class Catalog {
+  constructor(public config: Config) {}
+
+  /**
+   * Only what a change adds is checked, so that a band removed from the config blocks no other edit. An unknown model only
+   * warns: it may be about to be added, and until then allows nothing.
+   */
+  check(change: Change): string[] {
+    const { models, router } = this.config;
+    const [before, after] = [change.before?.settings, change.after.settings];
+    const choices = {
+      band: router.admission.bands.map(({ name }) => name),
+      routing_profile: Object.keys(router.profiles),
+    };
+    for (const setting of ['band', 'routing_profile'] as const) {
+      const name = after[setting];
+      if (name === undefined || name === before?.[setting] || choices[setting].includes(name)) continue;
+      throw new AdminError(
+        'invalid_request',
+        `\`${summaryOf(change).target}\`: unknown ${setting} \`${name}\`; ${suggest(name, choices[setting])}`,
+      );
+    }
+
+    const added = (after.models ?? []).filter((name) => !before?.models?.includes(name));
+    const known = added.length === 0 ? [] : models.flatMap(({ name, aliases }) => [name, ...aliases]);
+    return added.flatMap((name) =>
+      known.includes(name) ? [] : `no model is named \`${name}\`; ${suggest(name, known)}`,
+    );
+  }
+}

@@ -1,0 +1,64 @@
+import type { Command } from 'commander';
+import { integerFlag } from '../../common/cli.js';
+import type { Context, Reply } from './context.js';
+import { describeFields, sheet, table } from './output.js';
+import { momentFlag } from './values.js';
+
+export function addAdminCommands(program: Command, context: Context): void {
+  program
+    .command('audit')
+    .description('List administrative changes, newest first.')
+    .option('--limit <n>', 'how many', integerFlag(1, 10_000), 100)
+    .option('--before <id>', 'only those before this entry', integerFlag(1, Number.MAX_SAFE_INTEGER))
+    .option('--since <when>', 'a date, a time, or a duration ago such as 7d', momentFlag(-1))
+    .option('--actor <name>', 'only those made with this token')
+    .option('--target <id or path>', 'only those to this key, or to this group and what is in it')
+    .action((query: Record<string, string | number>) =>
+      context.run<Reply<'auditEntry'>[]>(['GET', '/audit', { query }], (entries) =>
+        table(
+          entries.map(({ id, at, actor, action, target, details }) => ({
+            id: String(id),
+            at,
+            actor,
+            action,
+            target,
+            change: describeFields(details),
+          })),
+          'There are no entries.',
+        ),
+      ),
+    );
+
+  program
+    .command('status')
+    .description('Show the store and the connected pickers.')
+    .action(() =>
+      context.run<Reply<'status'>>(['GET', '/status'], ({ pickers, ...control }) => {
+        const rows = pickers.map(({ id, ...rest }) => ({ picker: id, ...rest }));
+        return `${sheet(control)}\n\n${table(rows, 'No picker is connected.')}`;
+      }),
+    );
+
+  const tokens = program.command('tokens').description("Manage admin tokens. The audit log shows a token's name.");
+  tokens
+    .command('list', { isDefault: true })
+    .description('List them.')
+    .action(() =>
+      context.run<Reply<'token'>[]>(['GET', '/tokens'], (rows) => table(rows, 'There is only the root token.')),
+    );
+  tokens
+    .command('create')
+    .description('Create one, for LLMGW_ADMIN_TOKEN. It is shown only once.')
+    .argument('<name>')
+    .action((name: string) =>
+      context.run<{ token: string }>(
+        ['POST', '/tokens', { json: { name } }],
+        ({ token }) => `This is the only time that the token is shown:\n${token}`,
+      ),
+    );
+  tokens
+    .command('revoke')
+    .description('Revoke one.')
+    .argument('<name>')
+    .action((name: string) => context.run(['DELETE', '/tokens', { query: { name } }], () => 'Revoked.'));
+}

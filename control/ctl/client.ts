@@ -1,0 +1,95 @@
+import { type IncomingMessage, request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { type AdminAccess, adminAccessFile } from '../../common/admin-access.js';
+import { codeOf, UserError } from '../../common/errors.js';
+import { parseJson } from '../../common/json.js';
+
+type Query = Readonly<Record<string, string | number | boolean | undefined>>;
+
+interface Call {
+  readonly query?: Query;
+  readonly json?: object;
+  /** Lines of JSON. */
+  readonly upload?: Readable;
+}
+
+const silenceLimitMs = 120_000;
+
+/** Calls control's admin API. */
+export class AdminClient {
+  private constructor(private readonly access: AdminAccess) {}
+
+  /** The data folder's token is never sent to an address from anywhere else. */
+  static async find(dataDir: string): Promise<AdminClient> {
+    const [url, token] = [process.env.LLMGW_ADMIN_URL?.trim(), process.env.LLMGW_ADMIN_TOKEN?.trim()];
+    if (token && !/^[\x21-\x7e]+$/.test(token)) throw new UserError('LLMGW_ADMIN_TOKEN must be ASCII without spaces');
+    if (url) {
+      if (!/^https?:$/.test(URL.parse(url)?.protocol ?? ''))
+        throw new UserError('LLMGW_ADMIN_URL must be a URL such as http://127.0.0.1:9090');
+      if (!token)
+        throw new UserError(
+          "LLMGW_ADMIN_URL needs LLMGW_ADMIN_TOKEN; the root token is in admin.json in control's data folder",
+        );
+      return new AdminClient({ url: url.replace(/\/+(api\/v1\/?)?$/, ''), token });
+    }
+    const local = await adminAccessFile(dataDir).read();
+    if (!local) {
+      throw new UserError(
+        `no \`llmgw up\` has run with the data folder ${dataDir}; give --data-dir, or set LLMGW_ADMIN_URL and LLMGW_ADMIN_TOKEN`,
+      );
+    }
+    return new AdminClient({ url: local.url, token: token || local.token });
+  }
+
+  /** Warnings go to stderr, and are left out of the result. */
+  async call<Reply>(method: string, path: string, call: Call = {}): Promise<Reply> {
+    const reply = parseJson(await text(await this.open(method, path, call)).catch(() => ''));
+    if (typeof reply !== 'object' || reply === null)
+      throw new UserError(`${this.#origin} did not give a whole answer; is it llmgw's admin address?`);
+    if (!('warnings' in reply)) return reply as Reply;
+    const { warnings, ...rest } = reply;
+    for (const warning of warnings as string[]) process.stderr.write(`warning: ${warning}\n`);
+    return rest as Reply;
+  }
+
+  /** Returns the reply's body, unless it is an error. */
+  async open(method: string, path: string, { query = {}, json, upload }: Call = {}): Promise<IncomingMessage> {
+    const url = new URL(`${this.access.url}/api/v1${path}`);
+    for (const [name, value] of Object.entries(query))
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    const type = upload ? 'application/x-ndjson' : json && 'application/json';
+    const headers = { authorization: `Bearer ${this.access.token}`, ...(type && { 'content-type': type }) };
+
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(
+        url,
+        { method, headers, timeout: silenceLimitMs },
+        resolve,
+      );
+      request.on('timeout', () => request.destroy(new Error(`no answer within ${silenceLimitMs / 1000} s`)));
+      request.on('error', (cause) => {
+        const fix =
+          codeOf(cause) === 'ECONNREFUSED'
+            ? 'is it running?'
+            : method === 'GET'
+              ? 'try again'
+              : 'see `llmgw-ctl audit` for whether the change was made';
+        reject(new UserError(`cannot reach control at ${this.#origin} (${cause.message}); ${fix}`, { cause }));
+      });
+      if (upload) upload.on('error', reject).pipe(request);
+      else request.end(json && JSON.stringify(json));
+    });
+    if (response.statusCode === 200) return response;
+    const { error } = (parseJson(await text(response).catch(() => '')) ?? {}) as { error?: { message?: string } };
+    throw new UserError(
+      error?.message ??
+        `${this.#origin} answered with status ${response.statusCode ?? 0}; is it llmgw's admin address?`,
+    );
+  }
+
+  get #origin(): string {
+    return new URL(this.access.url).origin;
+  }
+}

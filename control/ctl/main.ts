@@ -1,0 +1,33 @@
+#!/usr/bin/env node
+import { Option } from 'commander';
+import { defaultDataDir } from '../../common/admin-access.js';
+import { createProgram, runProgram } from '../../common/cli.js';
+import { addAdminCommands } from './admin.js';
+import { addApplyCommand } from './apply.js';
+import { addBackupCommands } from './backup.js';
+import { Context } from './context.js';
+import { addGroupCommands } from './groups.js';
+import { addKeyCommands } from './keys.js';
+import { addUsageCommands } from './usage.js';
+
+const program = createProgram(
+  'llmgw-ctl',
+  'Operate llmgw. It finds control by LLMGW_ADMIN_URL and LLMGW_ADMIN_TOKEN, or in the data folder of a local `llmgw up`.',
+)
+  .option('--json', 'print one JSON value')
+  .addOption(new Option('--data-dir <dir>', 'the data folder of a local `llmgw up`').default(defaultDataDir))
+  .configureHelp({ showGlobalOptions: true });
+
+const context = new Context(program);
+for (const addCommands of [
+  addKeyCommands,
+  addGroupCommands,
+  addApplyCommand,
+  addUsageCommands,
+  addAdminCommands,
+  addBackupCommands,
+]) {
+  addCommands(program, context);
+}
+
+await runProgram(program);

@@ -1,0 +1,30 @@
+import { collectDefaultMetrics, Counter, Registry } from 'prom-client';
+import { readOnScrape } from '../common/metrics.js';
+
+export class ControlMetrics {
+  readonly registry = new Registry();
+  readonly gauge = readOnScrape(this.registry);
+  readonly #records = this.#counter(
+    'llmgw_control_usage_records_total',
+    'Usage records taken in, estimates and repeats included.',
+  );
+  readonly #damaged = this.#counter('llmgw_control_usage_damaged_total', 'Lines of a spool that could not be read.');
+  readonly #scopes = this.#counter('llmgw_control_scopes_sent_total', 'Keys and groups sent to pickers.');
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
+  }
+
+  stored(records: number, damagedLines: number): void {
+    this.#records.inc(records);
+    this.#damaged.inc(damagedLines);
+  }
+
+  sent(scopes: number): void {
+    this.#scopes.inc(scopes);
+  }
+
+  #counter(name: string, help: string): Counter {
+    return new Counter({ name, help, registers: [this.registry] });
+  }
+}

@@ -1,0 +1,14 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { periodName } from '../../common/money.js';
+import type { Store } from '../store/store.js';
+
+const rowsAtOnce = 5000;
+const quarterMs = 92 * 86_400_000;
+
+/** Removes the rows of single requests once they are old, a few at a time so that intake goes on. Rollups and the audit log stay. */
+export async function removeExpired({ tables: { usage, pickers } }: Store, retentionMs: number): Promise<void> {
+  const nowMs = Date.now();
+  while ((await usage.removeRequestsBefore(new Date(nowMs - retentionMs), rowsAtOnce)) === rowsAtOnce) await nextTurn();
+  await usage.removeSpendBefore(periodName('month', nowMs - quarterMs));
+  await pickers.removeGoneBefore(new Date(nowMs - quarterMs));
+}

@@ -1,0 +1,76 @@
+// How `llmgw up` runs each of the gateway's processes. URLs go in the environment, where other users cannot read their passwords.
+import { join } from 'node:path';
+import { type Address, formatAddress, isLoopback, locally } from '../../common/address.js';
+import { adminUrlOf } from '../../common/admin-access.js';
+import type { Config } from '../../common/config/schema.js';
+import { packagePath } from '../../common/package.js';
+import { EnvoyAdmin } from '../../envoy/admin.js';
+import { answers } from './local-call.js';
+import type { Part } from './supervisor.js';
+
+export interface Setup {
+  /** With the ports that were chosen. */
+  readonly config: Config;
+  readonly configFile: string;
+  readonly dataDir: string;
+  readonly auth: boolean;
+  readonly database?: string;
+  readonly redis?: string;
+}
+
+export function controlPart({ config, configFile, dataDir, database }: Setup): Part {
+  const url = adminUrlOf(config);
+  return {
+    about: { role: 'control', metrics: `${url}/metrics` },
+    command: process.execPath,
+    args: [
+      packagePath('dist/control/main.js'),
+      ...['--config', configFile, '--data-dir', dataDir],
+      ...moved('--listen', config.control.listen),
+      ...moved('--admin-listen', config.admin_listen),
+    ],
+    env: { ...process.env, LLMGW_DATABASE_URL: database },
+    isReady: () => answers(`${url}/healthz`),
+  };
+}
+
+export function pickerUrl({ picker }: Config): string {
+  return `http://${formatAddress(locally(picker.metrics_listen))}`;
+}
+
+export function pickerPart({ config, configFile, dataDir, auth, redis }: Setup): Part {
+  const { picker, control } = config;
+  return {
+    about: { role: 'picker', metrics: `${pickerUrl(config)}/metrics` },
+    command: process.execPath,
+    args: [
+      packagePath('dist/picker/main.js'),
+      ...['--config', configFile, '--data-dir', join(dataDir, 'picker-1')],
+      ...['--control', formatAddress(picker.control ?? locally(control.listen))],
+      ...(auth ? [] : ['--no-auth']),
+      ...moved('--listen', picker.listen),
+      ...moved('--metrics-listen', picker.metrics_listen),
+    ],
+    env: { ...process.env, LLMGW_REDIS_URL: redis },
+    isReady: () => answers(`${pickerUrl(config)}/healthz`),
+  };
+}
+
+const envoyLogFormat = '{"level":"%l","time":"%Y-%m-%dT%T.%e%z","service":"envoy","msg":"%j"}';
+
+export function envoyPart({ envoy: { admin_listen, workers } }: Config, command: string, bootstrap: string): Part {
+  return {
+    about: { role: 'envoy', admin: `http://${formatAddress(admin_listen)}` },
+    command,
+    args: [
+      ...['--config-path', bootstrap, '--disable-hot-restart', '--log-level', 'warn', '--log-format', envoyLogFormat],
+      ...(workers === undefined ? [] : ['--concurrency', String(workers)]),
+    ],
+    isReady: () => new EnvoyAdmin(admin_listen).isReady(),
+  };
+}
+
+/** Only loopback ports are ever moved, and only those may be given as flags. */
+function moved(flag: string, address: Address): string[] {
+  return isLoopback(address) ? [flag, formatAddress(address)] : [];
+}

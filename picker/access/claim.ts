@@ -1,0 +1,80 @@
+// What a request must reserve, and on whose counters.
+import type { Api } from '../../common/envoy-contract.js';
+import { periodEndMs, periodName } from '../../common/money.js';
+import { maxCount } from '../../common/usage-record.js';
+import type { Model, Snapshot } from '../endpoints/snapshot.js';
+import type { InferenceRequest } from '../openai/request.js';
+import type { Ledger } from '../usage/ledger.js';
+import { type Caller, mayUse } from './caller.js';
+import type { Meter } from './counters/counters.js';
+import { costMicrosOf } from './price.js';
+
+export interface Purchase {
+  readonly api: Api;
+  readonly caller: Caller;
+  readonly model: Model;
+  readonly request: Pick<InferenceRequest, 'estimatedPromptTokens' | 'maxOutputTokens' | 'sequences'>;
+}
+
+/** One way to serve a request: any of these models, at the cost of the dearest. */
+export interface Offer {
+  readonly models: readonly string[];
+  readonly costMicros: bigint;
+}
+
+/** A request without a cap reserves at most this part of a limit, so that it fits and leaves room for others. */
+const uncappedShare = 1 / 4;
+
+export function metersOf({ levels }: Caller, ledger: Ledger, epochMs: number): Meter[] {
+  return levels.flatMap(({ id, rpm, tpm, concurrency, budget }) => {
+    const rates = { scopeId: id, rpm, tpm, concurrency };
+    if (!budget) return (rpm ?? tpm ?? concurrency) === undefined ? [] : rates;
+    const period = periodName(budget.period, epochMs);
+    const endsInMs = periodEndMs(budget.period, epochMs) - epochMs;
+    return {
+      ...rates,
+      budget: { period, endsInMs, limitMicros: budget.limitMicros, floorMicros: ledger.spentMicros(id, period) },
+    };
+  });
+}
+
+/** The model, and then the fallbacks that the caller may use. */
+export function servingModels({ models }: Snapshot, caller: Caller, model: Model): Model[] {
+  return [model, ...model.fallbacks.flatMap((name) => models.get(name) ?? []).filter((one) => mayUse(caller, one))];
+}
+
+/** The offers get cheaper: with every fallback, without the dearer ones, and then the model's budget fallback. */
+export function quote(snapshot: Snapshot, purchase: Purchase): { tokens: number; offers: Offer[] } {
+  const { caller, model, request } = purchase;
+  const tokens = { promptTokens: request.estimatedPromptTokens, completionTokens: outputToReserve(purchase) };
+  const costOn = ({ price }: Model): bigint => costMicrosOf(price, tokens);
+  const offerOf = (first: Model, atMost = costOn(first)): Offer => ({
+    models: servingModels(snapshot, caller, first).flatMap((one) => (costOn(one) <= atMost ? one.name : [])),
+    costMicros: atMost,
+  });
+
+  const dearest = servingModels(snapshot, caller, model)
+    .map(costOn)
+    .reduce((a, b) => (a > b ? a : b));
+  const cheap = snapshot.models.get(model.budgetFallback ?? '');
+  const offers = [offerOf(model, dearest)];
+  for (const first of [model, cheap]) {
+    if (first && mayUse(caller, first) && offers.every(({ costMicros }) => costOn(first) < costMicros))
+      offers.push(offerOf(first));
+  }
+  return { tokens: tokens.promptTokens + tokens.completionTokens, offers };
+}
+
+function outputToReserve({ api, caller, model, request }: Purchase): number {
+  const { estimatedPromptTokens: promptTokens, maxOutputTokens, sequences } = request;
+  if (api === 'embeddings') return 0;
+  if (maxOutputTokens !== undefined) return Math.min(maxOutputTokens * sequences, maxCount);
+
+  const promptMicros = costMicrosOf(model.price, { promptTokens });
+  const rooms = caller.levels.flatMap(({ tpm = Infinity, budget }) => [
+    tpm - promptTokens,
+    budget && model.price.output > 0 ? Number(budget.limitMicros - promptMicros) / model.price.output : Infinity,
+  ]);
+  const usual = Math.min(model.defaultOutputTokens * sequences, maxCount);
+  return Math.max(0, Math.floor(Math.min(usual, uncappedShare * Math.min(...rooms))));
+}

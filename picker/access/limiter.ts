@@ -1,0 +1,134 @@
+import type { CancelTimer, Clock } from '../../common/clock.js';
+import type { Snapshot } from '../endpoints/snapshot.js';
+import { type Refusal, refuse } from '../openai/refusal.js';
+import type { Ledger } from '../usage/ledger.js';
+import { metersOf, type Purchase, quote, servingModels } from './claim.js';
+import {
+  canPay,
+  type Claim,
+  type Counters,
+  gauged,
+  type HoldId,
+  type Used,
+  type Verdict,
+} from './counters/counters.js';
+import { limitRefusal, rateLimitHeaders } from './limit-replies.js';
+
+export interface Grant {
+  readonly kind: 'grant';
+  readonly epochMs: number;
+  /** Those that what was reserved will pay for, in order of preference. */
+  readonly models: readonly string[];
+  readonly headers: Readonly<Record<string, string>>;
+  /** Whether there is a reservation to settle. */
+  readonly isHeld: boolean;
+}
+
+interface Hold {
+  readonly claim: Claim;
+  /** The scopes in which a second request like this one would not fit beside it. */
+  readonly tightScopes: readonly string[];
+  /** What stands if Envoy's entry never comes. Absent until the request is dispatched. */
+  estimate?: Used;
+  cancelTimer?: CancelTimer;
+  onSettled?: () => void;
+}
+
+const nothing: Used = { tokens: 0, costMicros: 0n };
+
+/** Envoy's entry follows a reply's end within `usualMs`. After `lostMs` it has gone to another picker, or nowhere. */
+const entry = { usualMs: 300, lostMs: 5000 };
+
+/** Holds each request's reservation from before it may queue until its usage is known. */
+export class Limiter {
+  readonly #holds = new Map<string, Hold>();
+  /** A client that sends its next request at once must not be refused for what its last one reserved and did not use. */
+  readonly #settling = new Map<string, Promise<void>>();
+
+  constructor(
+    private readonly counters: Counters,
+    private readonly ledger: Ledger,
+    private readonly clock: Clock,
+  ) {}
+
+  /** After a grant, `ended` must be called. */
+  async reserve(requestId: string, snapshot: Snapshot, purchase: Purchase): Promise<Grant | Refusal> {
+    const { caller, model } = purchase;
+    const settling = caller.levels.flatMap(({ id }) => this.#settling.get(id) ?? []);
+    if (settling.length > 0) await Promise.all(settling);
+
+    const epochMs = Date.now();
+    const meters = metersOf(caller, this.ledger, epochMs);
+    if (meters.length === 0) {
+      const models = servingModels(snapshot, caller, model).map(({ name }) => name);
+      return { kind: 'grant', epochMs, models, headers: {}, isHeld: false };
+    }
+
+    const { tokens, offers } = quote(snapshot, purchase);
+    const orgId = caller.levels.at(-1)?.id ?? '';
+    const claim = { requestId, orgId, meters, tokens, costsMicros: offers.map(({ costMicros }) => costMicros) };
+    const verdict = await this.counters.reserve(claim);
+    if (!verdict) {
+      return {
+        ...refuse(503, 'limits_unavailable', "The gateway cannot check this key's limits."),
+        retryAfterSeconds: 1,
+      };
+    }
+    const offer = offers[verdict.granted ?? -1];
+    if (!offer) return limitRefusal(verdict, claim, caller);
+
+    this.#holds.set(requestId, { claim, tightScopes: tightScopes(verdict, tokens, offer.costMicros) });
+    return { kind: 'grant', epochMs, models: offer.models, headers: rateLimitHeaders(verdict, claim), isHeld: true };
+  }
+
+  dispatched(requestId: string, estimate: Used): void {
+    const hold = this.#holds.get(requestId);
+    if (hold) hold.estimate = estimate;
+  }
+
+  /** The request no longer waits or runs. Calling it twice is harmless. */
+  ended(requestId: string): void {
+    const hold = this.#holds.get(requestId);
+    if (!hold || hold.cancelTimer) return;
+    const { claim, estimate, tightScopes } = hold;
+    if (!estimate) {
+      this.settle(claim, nothing);
+      return;
+    }
+    if (claim.meters.some(({ concurrency }) => concurrency !== undefined)) this.counters.release(claim);
+    hold.cancelTimer = this.clock.after(entry.lostMs, () => this.settle(claim, estimate));
+    if (tightScopes.length > 0) this.#holdBackUntilSettled(hold);
+  }
+
+  /** The reservation may be another picker's. */
+  settle(id: HoldId, used: Used): void {
+    const hold = this.#holds.get(id.requestId);
+    this.#holds.delete(id.requestId);
+    this.counters.settle(id, used);
+    hold?.cancelTimer?.();
+    hold?.onSettled?.();
+  }
+
+  /** For a picker that stops. What it still has waiting will never be dispatched. */
+  dropUndispatched(): void {
+    for (const { claim, estimate } of this.#holds.values()) if (!estimate) this.settle(claim, nothing);
+  }
+
+  #holdBackUntilSettled(hold: Hold): void {
+    const settled = new Promise<void>((resolve) => {
+      hold.onSettled = resolve;
+      this.clock.after(entry.usualMs, resolve);
+    }).then(() => {
+      for (const id of hold.tightScopes) if (this.#settling.get(id) === settled) this.#settling.delete(id);
+    });
+    for (const id of hold.tightScopes) this.#settling.set(id, settled);
+  }
+}
+
+function tightScopes(verdict: Verdict, tokens: number, costMicros: bigint): string[] {
+  return gauged(verdict).flatMap(({ meter, reading }) =>
+    reading.tokens + 2 * tokens > (meter.tpm ?? Infinity) || !canPay(meter, reading, 2n * costMicros)
+      ? meter.scopeId
+      : [],
+  );
+}

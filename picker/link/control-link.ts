@@ -1,0 +1,174 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { Client, type ClientDuplexStream } from '@grpc/grpc-js';
+import { type Address, formatAddress } from '../../common/address.js';
+import type { MutualTls } from '../../common/config/schema.js';
+import { messageOf } from '../../common/errors.js';
+import { channelCredentials, linkOptions, serviceDefinition } from '../../common/grpc.js';
+import type { Logger } from '../../common/logging.js';
+import { version as release } from '../../common/package.js';
+import {
+  PickerLink,
+  type PickerMessage,
+  PickerMessageSchema,
+  type Update,
+} from '../../proto/gen/llmgw/v1/picker_link_pb.js';
+import type { Spool } from '../usage/spool.js';
+import type { TenancyFile } from './tenancy-file.js';
+import type { Tenancy } from './tenancy.js';
+
+interface Parts {
+  readonly pickerId: string;
+  readonly address: Address;
+  readonly tls: MutualTls | undefined;
+  readonly tenancy: Tenancy;
+  readonly file: TenancyFile;
+  readonly spool: Spool;
+  readonly log: Logger;
+}
+
+type Stream = ClientDuplexStream<PickerMessage, Update>;
+
+const reconnectMs = 250;
+const batchMs = 250;
+
+/** The picker's one stream to control: tenancy comes down it, and usage goes up. No request waits for it. */
+export class ControlLink {
+  /** Whether a stream is open and has brought its snapshot. */
+  isSynced = false;
+  #hasFailed = false;
+  #isStopping = false;
+  #isSaved = true;
+  #stream: Stream | undefined;
+  #batchInFlight: string | undefined;
+
+  constructor(private readonly parts: Parts) {}
+
+  /** Waits a little for the snapshot, so that a restarted picker does not honour a key that was revoked while it was down. */
+  async start(): Promise<void> {
+    void this.#run();
+    setInterval(() => void this.#deliver(), batchMs).unref();
+    await until(() => this.isSynced || this.#hasFailed, 5000);
+  }
+
+  /** Delivers what it can in the time. The rest stays in the spool for the next start. */
+  async stop(): Promise<void> {
+    void this.#deliver();
+    await until(() => this.parts.spool.isEmpty || !this.isSynced, 3000);
+    this.#isStopping = true;
+    this.#send({ case: 'goodbye', value: true });
+    this.#stream?.end();
+    await until(() => !this.#stream, 250);
+  }
+
+  async #run(): Promise<void> {
+    const { address, tls, log } = this.parts;
+    while (!this.#isStopping) {
+      let client: Client | undefined;
+      try {
+        // A new client each time: a channel would back off for minutes, and keep a certificate that has been replaced.
+        client = new Client(formatAddress(address), channelCredentials(tls), {
+          ...linkOptions,
+          'grpc.use_local_subchannel_pool': 1,
+          'grpc.enable_http_proxy': 0,
+        });
+        await this.#converse(client);
+      } catch (error) {
+        // At the start control may be only a moment behind.
+        if (this.isSynced || !this.#hasFailed)
+          log[this.isSynced ? 'warn' : 'info'](
+            { cause: messageOf(error) },
+            'control cannot be reached; usage waits in the spool',
+          );
+        this.#hasFailed = true;
+      }
+      [this.isSynced, this.#stream, this.#batchInFlight] = [false, undefined, undefined];
+      client?.close();
+      await sleep(reconnectMs, undefined, { ref: false });
+    }
+  }
+
+  async #converse(client: Client): Promise<void> {
+    const { connect } = serviceDefinition(PickerLink);
+    if (!connect) throw new Error('the generated code lacks PickerLink.Connect');
+    const stream: Stream = client.makeBidiStreamRequest(
+      connect.path,
+      connect.requestSerialize,
+      connect.responseDeserialize,
+    );
+    this.#stream = stream.on('error', () => undefined);
+    this.#send({ case: 'hello', value: { pickerId: this.parts.pickerId, release } });
+
+    let parts: Update[] = [];
+    try {
+      for await (const part of stream as AsyncIterable<Update>) {
+        parts.push(part);
+        if (part.hasMore) continue;
+        await this.#apply(parts, part);
+        parts = [];
+      }
+    } finally {
+      stream.cancel();
+    }
+  }
+
+  async #apply(parts: readonly Update[], { version, storedBatch }: Update): Promise<void> {
+    const { tenancy, spool, log } = this.parts;
+    const isNewVersion = !this.isSynced || version !== tenancy.version;
+    // In one step, or a request could see a batch's cost twice or not at all.
+    tenancy.apply(parts);
+    const stored = spool.take(storedBatch);
+
+    await this.#save(parts);
+    await stored?.remove().catch(() => undefined);
+
+    if (isNewVersion) this.#send({ case: 'appliedVersion', value: version });
+    if (!this.isSynced)
+      log.info({ version: Number(version), scopes: tenancy.directory.scopes.size }, 'in step with control');
+    this.isSynced = true;
+    if (this.#batchInFlight === storedBatch) this.#batchInFlight = undefined;
+    if (spool.hasBacklog) void this.#deliver();
+  }
+
+  /** With a full disk, a change is in force all the same. */
+  async #save(parts: readonly Update[]): Promise<void> {
+    try {
+      await this.parts.file.save(parts);
+      this.#isSaved = true;
+    } catch (error) {
+      if (this.#isSaved)
+        this.parts.log.error(
+          { cause: messageOf(error) },
+          'cannot keep the tenancy on disk; a restart would go back to an older one',
+        );
+      this.#isSaved = false;
+    }
+  }
+
+  async #deliver(): Promise<void> {
+    const stream = this.#stream;
+    const segment = this.isSynced && this.#batchInFlight === undefined ? this.parts.spool.oldest() : undefined;
+    if (!segment) return;
+    this.#batchInFlight = segment.name;
+    try {
+      const text = await segment.read();
+      if (this.#stream === stream)
+        this.#send({ case: 'usage', value: { name: segment.name, segment: Buffer.from(text) } });
+    } catch (error) {
+      this.parts.log.error(
+        { segment: segment.name, cause: messageOf(error) },
+        'cannot read a part of the usage spool; it is left for the next start',
+      );
+      this.parts.spool.take(segment.name);
+      this.#batchInFlight = undefined;
+    }
+  }
+
+  #send(message: MessageInitShape<typeof PickerMessageSchema>['message']): void {
+    if (this.#stream?.writable) this.#stream.write(create(PickerMessageSchema, { message }));
+  }
+}
+
+async function until(condition: () => boolean, limitMs: number): Promise<void> {
+  for (const endMs = performance.now() + limitMs; !condition() && performance.now() < endMs;) await sleep(10);
+}

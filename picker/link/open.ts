@@ -1,0 +1,62 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { z } from 'zod';
+import type { Address } from '../../common/address.js';
+import type { Config } from '../../common/config/schema.js';
+import type { Logger } from '../../common/logging.js';
+import { StateFile } from '../../common/state-file.js';
+import { Spool } from '../usage/spool.js';
+import { ControlLink } from './control-link.js';
+import { TenancyFile } from './tenancy-file.js';
+import type { Tenancy } from './tenancy.js';
+
+interface LinkOptions {
+  readonly address: Address;
+  readonly dataDir: string;
+  readonly config: Config['picker'];
+  readonly tenancy: Tenancy;
+  readonly log: Logger;
+}
+
+/** Takes up from the data folder where the last run left off, and then turns to control. */
+export async function openLink({
+  address,
+  dataDir,
+  config,
+  tenancy,
+  log,
+}: LinkOptions): Promise<{ link: ControlLink; spool: Spool }> {
+  const file = new TenancyFile(join(dataDir, 'tenancy.jsonl'), tenancy);
+  if (!(await file.load()))
+    log.error({ file: file.path }, "the copy of the tenancy is damaged; control's keys get 503 until it sends another");
+  const spool = await Spool.open({
+    folder: join(dataDir, 'spool'),
+    maxBytes: config.spool_size.bytes,
+    totals: tenancy.ledger.spooled,
+    log,
+  });
+  await spool.take(tenancy.storedBatch)?.remove();
+
+  const link = new ControlLink({
+    pickerId: await pickerIdOf(dataDir),
+    address,
+    tls: config.control_tls,
+    tenancy,
+    file,
+    spool,
+    log,
+  });
+  await link.start();
+  return { link, spool };
+}
+
+/** It goes with the spool, since control remembers under it which batch it stored last. */
+async function pickerIdOf(dataDir: string): Promise<string> {
+  const file = new StateFile(join(dataDir, 'identity.json'), 1, z.object({ id: z.string() }));
+  const stored = await file.read();
+  if (stored) return stored.id;
+  const id = `${hostname()}-${randomBytes(3).toString('hex')}`;
+  await file.write({ id });
+  return id;
+}

@@ -1,0 +1,86 @@
+import { appendFileSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { create } from '@bufbuild/protobuf';
+import { expect, onTestFinished, test } from 'vitest';
+import { hashApiKey } from '../../common/api-key.js';
+import { packagePath } from '../../common/package.js';
+import { UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
+import { scratchFolder } from '../../test/harness/command.js';
+import { TenancyFile } from './tenancy-file.js';
+import { Tenancy } from './tenancy.js';
+
+function setUp(text?: string) {
+  const folder = scratchFolder();
+  onTestFinished(folder.remove);
+  const path = join(folder.path, 'tenancy.jsonl');
+  if (text !== undefined) writeFileSync(path, text);
+  const open = async () => {
+    const tenancy = new Tenancy();
+    const file = new TenancyFile(path, tenancy);
+    const isWhole = await file.load();
+    const update = (fields: object) => {
+      const parts = [create(UpdateSchema, fields)];
+      tenancy.apply(parts);
+      return file.save(parts);
+    };
+    return { tenancy, isWhole, update, ids: [...tenancy.directory.scopes.keys()] };
+  };
+  return { path, open };
+}
+
+test('a change costs the file one short line, however many keys there are', async () => {
+  const { path, open } = setUp();
+  const { update } = await open();
+  await update({
+    version: 1n,
+    startsSnapshot: true,
+    scopes: Array.from({ length: 5000 }, (_, i) => ({ id: `k${i}` })),
+  });
+  const before = statSync(path);
+  await update({ version: 2n, removedScopes: ['k7'] });
+  expect([statSync(path).ino, statSync(path).size - before.size < 100]).toEqual([before.ino, true]);
+  const { ids, tenancy } = await open();
+  expect([ids.length, ids.includes('k7'), tenancy.version]).toEqual([4999, false, 2n]);
+});
+
+test('it does not grow for ever', async () => {
+  const { path, open } = setUp();
+  const { update } = await open();
+  for (let i = 0; i < 30; i++) await update({ scopes: [{ id: 'k', name: `${i}`.padEnd(2 ** 20) }] });
+  expect(statSync(path).size).toBeLessThan(7 * 2 ** 20);
+});
+
+test('an update that a crash cut short is left out, and does not spoil the next', async () => {
+  const { path, open } = setUp();
+  await (await open()).update({ version: 1n, scopes: [{ id: 'a' }] });
+  appendFileSync(path, '{"hasMore":true,"removedScopes":["a"]}\n{"version":"2","sco');
+  await (await open()).update({ version: 3n, scopes: [{ id: 'b' }] });
+  expect((await open()).ids).toEqual(['a', 'b']);
+});
+
+test('damage could hide a revocation, so a damaged file gives no keys; a newer one is refused', async () => {
+  const damaged = await setUp('{"format":1}\n{"scopes":[{"id":"a"}]}\n{"removedSc\0\0\n{}\n').open();
+  expect([damaged.isWhole, damaged.ids, damaged.tenancy.version]).toEqual([false, [], undefined]);
+  await expect(setUp('{"format":2}\n').open()).rejects.toThrow('a newer llmgw wrote it');
+});
+
+test('format 1 opens whole', async () => {
+  const { tenancy } = await setUp(readFileSync(packagePath('test/fixtures/formats/tenancy-1.jsonl'), 'utf8')).open();
+  const snapshot = { models: new Map([['demo-small', { name: 'demo-small' }]]) };
+  expect(tenancy.directory.find(hashApiKey('fixture'), snapshot, 0)).toMatchObject({
+    ...{
+      keyName: 'web',
+      band: 'gold',
+      routingProfile: 'batch',
+      cacheSalt: expect.stringMatching(/^.{43}$/),
+      allowedModels: new Set(['demo-small']),
+    },
+    levels: [
+      { rpm: 60, tpm: 6000, concurrency: 4 },
+      { name: 'prod' },
+      { name: 'search' },
+      { budget: { limitMicros: 1_000_500_000n, period: 'day' } },
+    ],
+  });
+  expect(tenancy.directory.find(hashApiKey('fixture'), snapshot, Date.UTC(2090, 0))).toBe('expired');
+});

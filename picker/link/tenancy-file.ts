@@ -1,0 +1,75 @@
+import { appendFile, readFile, rename, writeFile } from 'node:fs/promises';
+import { fromJsonString, toJsonString } from '@bufbuild/protobuf';
+import { z } from 'zod';
+import { codeOf, UserError } from '../../common/errors.js';
+import { parseJson } from '../../common/json.js';
+import { type Update, UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
+import type { Tenancy } from './tenancy.js';
+
+const format = 1;
+const minBytesToCompact = 4 * 2 ** 20;
+
+/**
+ * The picker's copy of the tenancy: a header line, a snapshot, and the updates since, one part on each line. A change costs an
+ * append, however many keys there are. The file is written anew when the updates have outgrown the snapshot.
+ */
+export class TenancyFile {
+  /** How much more may be appended. None after a start or a failure, when the file may end in half a line. */
+  #roomBytes = 0;
+
+  constructor(
+    readonly path: string,
+    private readonly tenancy: Tenancy,
+  ) {}
+
+  /** Says whether the file was whole. Damage could hide a revocation, so a damaged file is not used at all. */
+  async load(): Promise<boolean> {
+    const text = await readFile(this.path, 'utf8').catch((error: unknown) => {
+      if (codeOf(error) !== 'ENOENT') throw error;
+    });
+    if (text === undefined) return true;
+    // What follows the last line break, or the last whole update, was never acknowledged.
+    const [header = '', ...lines] = text.split('\n').slice(0, -1);
+    const found = z.object({ format: z.int() }).safeParse(parseJson(header)).data?.format;
+    if (found === undefined) return false;
+    if (found > format) throw new UserError(`${this.path}: a newer llmgw wrote it (format ${found}); upgrade`);
+
+    let parts: Update[];
+    try {
+      parts = lines.map((line) => fromJsonString(UpdateSchema, line, { ignoreUnknownFields: true }));
+    } catch {
+      return false;
+    }
+    this.tenancy.apply(parts.slice(0, parts.findLastIndex(({ hasMore }) => !hasMore) + 1));
+    return true;
+  }
+
+  /** Call after the parts have been applied, and before any others are. */
+  async save(parts: readonly Update[]): Promise<void> {
+    const roomBytes = this.#roomBytes;
+    this.#roomBytes = 0;
+    if (roomBytes > 0 && !parts[0]?.startsSnapshot) {
+      const text = parts.map(lineOf).join('');
+      await appendFile(this.path, text, { flush: true });
+      this.#roomBytes = roomBytes - text.length;
+      return;
+    }
+
+    let bytes = 0;
+    const lines = function* (updates: Iterable<Update>): Generator<string> {
+      yield `${JSON.stringify({ format })}\n`;
+      for (const update of updates) {
+        const line = lineOf(update);
+        bytes += line.length;
+        yield line;
+      }
+    };
+    await writeFile(`${this.path}.tmp`, lines(this.tenancy.snapshot()), { mode: 0o600, flush: true });
+    await rename(`${this.path}.tmp`, this.path);
+    this.#roomBytes = Math.max(bytes, minBytesToCompact);
+  }
+}
+
+function lineOf(update: Update): string {
+  return `${toJsonString(UpdateSchema, update)}\n`;
+}

@@ -1,0 +1,66 @@
+// Wires the parts that know who a caller is, what it may use and what it has used.
+import { systemClock } from '../common/clock.js';
+import type { Config } from '../common/config/schema.js';
+import { UserError } from '../common/errors.js';
+import type { Logger } from '../common/logging.js';
+import { MemoryCounters } from './access/counters/memory.js';
+import { SharedCounters } from './access/counters/shared.js';
+import { Limiter } from './access/limiter.js';
+import type { ExchangeParts } from './extproc/exchange.js';
+import type { ControlLink } from './link/control-link.js';
+import { openLink } from './link/open.js';
+import { Tenancy } from './link/tenancy.js';
+import { Accounting } from './usage/accounting.js';
+import type { Spool } from './usage/spool.js';
+
+export interface Tenants {
+  readonly parts: Pick<ExchangeParts, 'tenancy' | 'counters' | 'ledger' | 'limiter' | 'accounting'>;
+  readonly link: ControlLink | undefined;
+  readonly spool: Spool | undefined;
+  readonly shared: SharedCounters | undefined;
+  stop(): Promise<void>;
+}
+
+export async function startTenants(
+  { picker, envoy, redis }: Config,
+  dataDir: string | undefined,
+  log: Logger,
+): Promise<Tenants> {
+  const address = picker.control;
+  if (address && dataDir === undefined)
+    throw new UserError('a picker with a control service needs --data-dir, for its usage spool');
+  if (address && redis.url === undefined && (envoy.pickers?.length ?? 1) > 1) {
+    throw new UserError('several pickers would each allow the whole of every limit; set `redis.url` or --redis');
+  }
+
+  const tenancy = new Tenancy();
+  const { link, spool } =
+    address && dataDir !== undefined ? await openLink({ address, dataDir, config: picker, tenancy, log }) : {};
+  const local = new MemoryCounters(systemClock);
+  let shared: SharedCounters | undefined;
+  if (redis.url !== undefined) {
+    const { RedisScript } = await import('./access/counters/redis.js');
+    const script = new RedisScript({ url: redis.url, timeoutMs: redis.timeout.ms });
+    shared = new SharedCounters({
+      redis: script,
+      local,
+      onOutage: redis.on_outage,
+      pickers: () => tenancy.pickers,
+      log,
+    });
+    await shared.start();
+  }
+
+  const [counters, { ledger }] = [shared ?? local, tenancy];
+  const limiter = new Limiter(counters, ledger, systemClock);
+  return {
+    parts: { tenancy: link && tenancy, counters, ledger, limiter, accounting: new Accounting(limiter, spool) },
+    link,
+    spool,
+    shared,
+    async stop() {
+      limiter.dropUndispatched();
+      await Promise.all([link?.stop(), shared?.close()]);
+    },
+  };
+}

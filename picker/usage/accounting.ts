@@ -1,0 +1,93 @@
+import type { UsageRecord } from '../../common/usage-record.js';
+import type { Limiter } from '../access/limiter.js';
+import { costMicrosOf } from '../access/price.js';
+import type { Outcome } from './outcome.js';
+import type { Bill } from './request-note.js';
+import type { Spool } from './spool.js';
+
+const maxRecent = 10_000;
+
+/** Gives every dispatched request its usage record: an estimate at once, and the true one when Envoy has reported the end. */
+export class Accounting {
+  /** If the client leaves while a decision is on its way to Envoy, the entry comes back without the bill. */
+  readonly #recent = new Map<string, Bill>();
+
+  constructor(
+    private readonly limiter: Limiter,
+    /** Absent without a control service, which alone could empty it. */
+    private readonly spool: Spool | undefined,
+  ) {}
+
+  dispatched(requestId: string, bill: Bill, known: Pick<UsageRecord, 'replica' | 'pool' | 'queue_ms'>): void {
+    const { promptTokens, price } = bill;
+    const costMicros = costMicrosOf(price, { promptTokens });
+    this.limiter.dispatched(requestId, { tokens: promptTokens, costMicros });
+    this.spool?.append({
+      ...recordOf(requestId, bill),
+      ...known,
+      is_final: false,
+      ending: 'unknown',
+      prompt_tokens: promptTokens,
+      completion_tokens: 0,
+      cached_tokens: 0,
+      is_estimated: true,
+      cost_micros: String(costMicros),
+    });
+
+    if (this.#recent.size >= maxRecent) this.#recent.clear();
+    this.#recent.set(requestId, bill);
+  }
+
+  settle(outcome: Outcome): void {
+    const { requestId, replica, usage } = outcome;
+    const bill = outcome.bill ?? this.#recent.get(requestId);
+    this.#recent.delete(requestId);
+    if (!bill) return;
+
+    const { promptTokens = 0, completionTokens = 0, cachedTokens = 0, estimated = false } = usage ?? {};
+    const costMicros = costMicrosOf(bill.price, { promptTokens, completionTokens, cachedTokens });
+    const record = recordOf(requestId, bill);
+    if (bill.isHeld)
+      this.limiter.settle({ requestId, orgId: record.org_id }, { tokens: promptTokens + completionTokens, costMicros });
+    this.spool?.append({
+      ...record,
+      is_final: true,
+      replica: replica?.id,
+      pool: replica?.pool,
+      attempts: outcome.attempts,
+      status: outcome.status,
+      ending: outcome.ending,
+      details: outcome.details,
+      queue_ms: outcome.queueMs,
+      ttft_ms: outcome.ttftMs && Math.round(outcome.ttftMs),
+      duration_ms: Math.round(outcome.durationMs),
+      prompt_tokens: promptTokens,
+      completion_tokens: completionTokens,
+      cached_tokens: cachedTokens,
+      is_estimated: estimated,
+      cost_micros: String(costMicros),
+      replaces_micros: String(costMicrosOf(bill.price, { promptTokens: bill.promptTokens })),
+    });
+  }
+}
+
+type Identity = Pick<
+  UsageRecord,
+  | 'request_id'
+  | 'at_ms'
+  | 'key_id'
+  | 'project_id'
+  | 'team_id'
+  | 'org_id'
+  | 'api'
+  | 'model'
+  | 'served_model'
+  | 'band'
+  | 'cache_decision'
+>;
+
+function recordOf(request_id: string, bill: Bill): Identity {
+  const [key_id = '', project_id = '', team_id = '', org_id = ''] = bill.scopeIds;
+  const { epochMs: at_ms, api, model, servedModel: served_model, band, cacheDecision: cache_decision } = bill;
+  return { request_id, at_ms, key_id, project_id, team_id, org_id, api, model, served_model, band, cache_decision };
+}

@@ -1,0 +1,68 @@
+import { randomBytes } from 'node:crypto';
+import { closeSync, fsync, openSync, writeSync } from 'node:fs';
+import { readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { codeOf } from '../../common/errors.js';
+import { segmentHeader } from '../../common/usage-record.js';
+
+export const segmentSuffix = '.jsonl';
+
+/** One file of the spool, which is also one batch for control. */
+export class SpoolSegment {
+  /** Lines that the disk would not take. */
+  unwritten = '';
+  #descriptor: number | undefined;
+  readonly #path: string;
+
+  /** Names sort by age, and no two are ever the same. */
+  constructor(
+    folder: string,
+    readonly name = `${Date.now()}-${randomBytes(6).toString('hex')}`,
+    public bytes = 0,
+  ) {
+    this.#path = join(folder, name + segmentSuffix);
+  }
+
+  /**
+   * The write is synchronous, so that a picker killed the next moment has lost nothing. It reaches only the page cache, and takes
+   * microseconds. If it fails, the line is kept in memory and the error is returned.
+   */
+  append(line: string): unknown {
+    const text = this.bytes === 0 ? segmentHeader + line : line;
+    const length = Buffer.byteLength(text);
+    this.bytes += length;
+    try {
+      if (this.unwritten === '') {
+        this.#descriptor ??= openSync(this.#path, 'a', 0o600);
+        if (writeSync(this.#descriptor, text) === length) return undefined;
+        throw new Error('the disk is full');
+      }
+      this.unwritten += line;
+      return undefined;
+    } catch (error) {
+      this.unwritten = line;
+      return error;
+    }
+  }
+
+  seal(): void {
+    const descriptor = this.#descriptor;
+    this.#descriptor = undefined;
+    if (descriptor !== undefined) fsync(descriptor, () => closeSync(descriptor));
+  }
+
+  async read(): Promise<string> {
+    const written = await readFile(this.#path, 'utf8').catch((error: unknown) => {
+      if (codeOf(error) === 'ENOENT' || this.unwritten !== '') return '';
+      throw error;
+    });
+    // A write that failed may have left a part of its line.
+    return this.unwritten === ''
+      ? written
+      : (written.slice(0, written.lastIndexOf('\n') + 1) || segmentHeader) + this.unwritten;
+  }
+
+  remove(): Promise<void> {
+    return rm(this.#path, { force: true });
+  }
+}

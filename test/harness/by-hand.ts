@@ -1,0 +1,123 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { formatAddress } from '../../common/address.js';
+import { adminAccessFile } from '../../common/admin-access.js';
+import { freeAddress } from '../../deploy/local/ports.js';
+import { findEnvoy } from '../../envoy/binary.js';
+import { Admin } from './admin.js';
+import { Command, scratchFolder } from './command.js';
+import { copyEmptyStore } from './gateway.js';
+
+const free = (): Promise<string> => freeAddress().then(formatAddress);
+
+/** The parts run one by one from one config, as on real hosts, so that a test can keep any of them down. */
+export class ByHand {
+  readonly folder = scratchFolder();
+  readonly file = join(this.folder.path, 'llmgw.yaml');
+  readonly running = new Map<string, Command>();
+
+  private constructor(
+    readonly url: string,
+    private readonly pickers: readonly { listen: string; metrics: string }[],
+  ) {}
+
+  static async prepare(config: Record<string, object>, pickerCount = 1): Promise<ByHand> {
+    const [listen, control] = [await free(), await free()];
+    const pickers = await Promise.all(
+      Array.from({ length: pickerCount }, async () => ({ listen: await free(), metrics: await free() })),
+    );
+    const stack = new ByHand(`http://${listen}`, pickers);
+    const addresses = {
+      listen,
+      admin_listen: await free(),
+      control: { ...config.control, listen: control },
+      picker: { ...config.picker, control },
+      envoy: { admin_listen: await free(), pickers: pickers.map((picker) => picker.listen) },
+    };
+    writeFileSync(stack.file, stringify({ ...config, ...addresses }));
+    mkdirSync(stack.dataDirOf('control'));
+    if (!config.store) copyEmptyStore(stack.dataDirOf('control'));
+    return stack;
+  }
+
+  dataDirOf(part: string): string {
+    return join(this.folder.path, part);
+  }
+
+  async startAll(): Promise<Admin> {
+    const admin = await this.startControl();
+    await Promise.all(this.pickers.map((_, i) => this.startPicker(i)));
+    await this.startEnvoy();
+    return admin;
+  }
+
+  async startControl(): Promise<Admin> {
+    const dataDir = this.dataDirOf('control');
+    await this.#ready('control', Command.llmgw('llmgw-control', ['--config', this.file, '--data-dir', dataDir]));
+    const access = await adminAccessFile(dataDir).read();
+    return new Admin({ admin: access?.url ?? '', admin_token: access?.token ?? '' });
+  }
+
+  startPicker(i = 0): Promise<void> {
+    const { listen = '', metrics = '' } = this.pickers[i] ?? {};
+    const args = [
+      '--config',
+      this.file,
+      '--data-dir',
+      this.dataDirOf(`picker-${i}`),
+      '--listen',
+      listen,
+      '--metrics-listen',
+      metrics,
+    ];
+    return this.#ready(`picker-${i}`, Command.llmgw('llmgw-picker', args));
+  }
+
+  async startEnvoy(): Promise<void> {
+    const rendering = Command.llmgw('llmgw', ['envoy-config', this.file]);
+    await rendering.exited;
+    const bootstrap = join(this.folder.path, 'envoy.yaml');
+    writeFileSync(bootstrap, rendering.stdout);
+    const envoy = new Command(await findEnvoy(console.error), ['-c', bootstrap, '--disable-hot-restart']);
+    this.running.set('envoy', envoy);
+    await envoy.until(() =>
+      fetch(`${this.url}/healthz`).then(
+        ({ ok }) => ok,
+        () => false,
+      ),
+    );
+  }
+
+  async kill(...parts: string[]): Promise<void> {
+    await Promise.all(parts.map((part) => this.running.get(part)?.stop('SIGKILL')));
+  }
+
+  chat(fields: object, { headers }: { headers: Record<string, string> }): Promise<Response> {
+    const body = JSON.stringify({ model: 'm', messages: [{ content: 'x'.repeat(20) }], max_tokens: 3, ...fields });
+    return fetch(`${this.url}/v1/chat/completions`, { method: 'POST', headers, body });
+  }
+
+  /** Of each picker. */
+  metric(name: string): Promise<number[]> {
+    return Promise.all(
+      this.pickers.map(async ({ metrics }) => {
+        const text = await (await fetch(`http://${metrics}/metrics`)).text();
+        return [...text.matchAll(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)$`, 'gm'))].reduce(
+          (sum, [, value]) => sum + Number(value),
+          0,
+        );
+      }),
+    );
+  }
+
+  async stop(): Promise<void> {
+    await this.kill(...this.running.keys());
+    this.folder.remove();
+  }
+
+  async #ready(part: string, command: Command): Promise<void> {
+    this.running.set(part, command);
+    await command.until(() => / ready"/.test(command.stderr));
+  }
+}

@@ -1,0 +1,80 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { accessSync, constants, existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
+import { rm, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
+
+const debianPostgres = '/usr/lib/postgresql';
+
+const programs = {
+  'llama-server': { setting: 'LLMGW_LLAMA_SERVER', conda: 'llama.cpp=9222=cpu*', offPath: [] },
+  'redis-server': { setting: 'LLMGW_REDIS_SERVER', conda: 'redis-server=8', offPath: [] },
+  postgres: {
+    setting: 'LLMGW_POSTGRES',
+    conda: 'postgresql=18',
+    offPath: existsSync(debianPostgres)
+      ? readdirSync(debianPostgres).map((one) => join(debianPostgres, one, 'bin'))
+      : [],
+  },
+};
+
+type Program = keyof typeof programs;
+
+/** A real program that tests need: from its setting, else from this host, else from a cache that is filled from conda-forge. */
+export async function findProgram(program: Program): Promise<string> {
+  const { setting, offPath } = programs[program];
+  const configured = process.env[setting];
+  if (configured && !isExecutable(configured)) {
+    throw new Error(`${setting}: ${configured} is not an executable file; set it to the path of ${program}`);
+  }
+  const found = configured || findIn([...offPath, ...pathFolders()], program) || (await findOrInstallInCache(program));
+  // PostgreSQL's other programs lie beside it. Redis, though, behaves by the name that it is called by.
+  return program === 'postgres' ? realpathSync(found) : resolve(found);
+}
+
+async function findOrInstallInCache(program: Program): Promise<string> {
+  const { setting, conda } = programs[program];
+  // PostgreSQL will not run as root, and no other user can read root's home.
+  const cache =
+    program === 'postgres' && process.getuid?.() === 0
+      ? '/var/cache'
+      : process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
+  const prefix = resolve(cache, 'llmgw', conda.replace(/[^\w.]+/g, '-'));
+  const installed = join(prefix, 'bin', program);
+  // A conda environment embeds its own path and cannot be renamed into place, so a marker records completion.
+  const marker = join(prefix, '.complete');
+  if (existsSync(marker) && isExecutable(installed)) return installed;
+
+  const fix = `install ${program} and put it on PATH, or name it in ${setting}`;
+  const micromamba = findIn(pathFolders(), 'micromamba');
+  if (!micromamba) throw new Error(`neither ${program} nor micromamba, which could fetch it, is on PATH; ${fix}`);
+
+  process.stderr.write(`Installing ${conda} from conda-forge into ${prefix}\n`);
+  await rm(prefix, { recursive: true, force: true });
+  const create = ['create', '--yes', '--quiet', '--override-channels', '--channel', 'conda-forge'];
+  const installer = spawn(micromamba, [...create, '--prefix', prefix, conda], {
+    stdio: ['ignore', process.stderr.fd, process.stderr.fd],
+  });
+  await once(installer, 'exit');
+  if (installer.exitCode !== 0) throw new Error(`micromamba could not install ${conda}; ${fix}`);
+  await writeFile(marker, '');
+  return installed;
+}
+
+function pathFolders(): string[] {
+  return (process.env.PATH ?? '').split(delimiter).filter(Boolean);
+}
+
+function findIn(folders: readonly string[], program: string): string | undefined {
+  return folders.map((folder) => resolve(folder, program)).find(isExecutable);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}

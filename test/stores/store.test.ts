@@ -1,0 +1,216 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { packagePath } from '../../common/package.js';
+import { readSegment } from '../../common/usage-record.js';
+import { Store } from '../../control/store/store.js';
+import { storeBatch } from '../../control/usage/intake.js';
+import { usageReport } from '../../control/usage/report.js';
+import { removeExpired } from '../../control/usage/retention.js';
+import { Admin, verdictOf, withKey } from '../harness/admin.js';
+import { Command, scratchFolder } from '../harness/command.js';
+import { Gateway } from '../harness/gateway.js';
+import { forThisTest } from '../harness/lifetime.js';
+import { awayFromMonthEnd } from '../harness/midnight.js';
+import { Postgres, query } from '../harness/postgres.js';
+import { usageRecord } from '../harness/records.js';
+import { ScriptedEngine } from '../harness/scripted-engine.js';
+
+let postgres: Postgres;
+let engine: ScriptedEngine;
+beforeAll(async () => void ([postgres, engine] = await Promise.all([Postgres.start(), ScriptedEngine.start()])));
+afterAll(() => Promise.all([postgres.stop(), engine.stop()]));
+
+const config = () => ({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] });
+
+describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
+  const folder = scratchFolder();
+  let store: Store;
+  const post = (...records) => storeBatch(store, { pickerId: 'p', name: 'batch', records });
+  const report = (model?: string) =>
+    usageReport(store.tables, { from: new Date(0), to: new Date('2100'), by: [], model });
+
+  beforeAll(async () => {
+    cpSync(process.env.LLMGW_TEST_EMPTY_STORE, folder.path, { recursive: true });
+    store = await Store.open(
+      kind === 'PostgreSQL' ? { url: await postgres.createDatabase() } : { folder: folder.path },
+    );
+  });
+  afterAll(() => store.close().finally(folder.remove));
+
+  test('records in any order, any batches and any number of times give the same sums', async () => {
+    let run = 0;
+    const delivery = fc.record({ request: fc.nat(5), isFinal: fc.boolean() });
+    const property = fc.asyncProperty(
+      fc.array(fc.array(delivery, { minLength: 1 }), { minLength: 1, maxLength: 5 }),
+      async (batches) => {
+        const name = `run-${run++}`;
+        const recordOf = ({ request, isFinal }) =>
+          usageRecord({
+            request_id: `${name}-${request}`,
+            served_model: name,
+            org_id: name,
+            is_final: isFinal,
+            cost_micros: isFinal ? '3000000' : '7000000',
+          });
+        await Promise.all(batches.map((batch) => post(...batch.map(recordOf))));
+
+        const requests = new Set(batches.flat().map(({ request }) => request)).size;
+        const finals = new Set(batches.flat().flatMap(({ request, isFinal }) => (isFinal ? request : []))).size;
+        const units = 3 * finals + 7 * (requests - finals);
+        expect(await report(name)).toMatchObject({ requests, units });
+        const totals = (await post(recordOf(batches[0][0]))).filter(({ scope_id }) => scope_id === name);
+        expect(totals.map(({ micros }) => micros)).toEqual([`${units}000000`, `${units}000000`]);
+      },
+    );
+    await fc.assert(property, { seed: 7, numRuns: 30 });
+  });
+
+  test('a NUL, half a surrogate pair, a count out of range or a torn line does not cost the batch', async () => {
+    const odd = [{ details: 'a\0b' }, { replica: '\ud800' }, { duration_ms: 1e15 }, {}];
+    const lines = odd.map((fields, i) =>
+      JSON.stringify(usageRecord({ request_id: `odd-${i}`, served_model: 'odd', ...fields })),
+    );
+    const { records, damagedLines } = readSegment(
+      ['{"format":1}', lines[0], '{"request_id":"to', ...lines.slice(1)].join('\n'),
+    );
+    await post(...records);
+    expect([damagedLines, (await report('odd')).requests]).toEqual([1, 4]);
+    expect(await store.tables.usage.find(['odd-0'])).toMatchObject([{ details: 'a\ufffdb' }]);
+  });
+
+  test('retention removes old requests and keeps their sums', async () => {
+    const aged = (id: string, days: number) =>
+      usageRecord({ request_id: id, served_model: 'aged', at_ms: Date.now() - days * 86_400_000 });
+    await post(aged('old', 31), aged('young', 29));
+    await removeExpired(store, 30 * 86_400_000);
+    expect((await store.tables.usage.find(['old', 'young'])).map((row) => row.request_id)).toEqual(['young']);
+    expect((await report('aged')).requests).toBe(2);
+  });
+
+  test('a backup of format 1 loads whole, and is written again the same', async () => {
+    const lines = readFileSync(packagePath('test/fixtures/formats/backup-1.jsonl'), 'utf8').trimEnd().split('\n');
+    await store.write(({ backups }) => backups.load(lines));
+    expect(await report()).toMatchObject({ requests: 2, prompt_tokens: 12, completion_tokens: 20, units: 32 });
+    const dumped = [];
+    await store.read(async ({ backups }) => {
+      for await (const line of backups.dump()) dumped.push(line);
+    });
+    const content = (texts: string[]) =>
+      JSON.parse(`[${texts.slice(1)}]`, (name, value) =>
+        name === 'version' ? 0 : /^\d{4}-.*T/.test(value) ? Date.parse(value) : value,
+      );
+    expect(content(dumped)).toEqual(content(lines));
+  });
+});
+
+test("the embedded store's files are PostgreSQL 19's; a PGlite with another version would need a migration", () => {
+  expect(readFileSync(join(process.env.LLMGW_TEST_EMPTY_STORE, 'pgdata/PG_VERSION'), 'utf8')).toBe('19\n');
+});
+
+test('backup and restore move an embedded store to PostgreSQL, with its keys, spend and history', async () => {
+  await awayFromMonthEnd();
+  const old = await forThisTest(Gateway.start(config()));
+  const before = new Admin(old.announced);
+  const { id, key } = await before.json('keys', 'create', '--name', `o'clock "é"`, '--budget', '20');
+  const chat = (gateway: Gateway) => gateway.chat({ messages: [{ content: 'x'.repeat(20) }] }, withKey(key));
+  const requestId = (await chat(old)).headers.get('x-request-id');
+  await expect.poll(() => before.usage()).toMatchObject({ units: 8 });
+  const file = join(old.folder.path, 'backup.gz');
+  await before.json('backup', file);
+
+  const moved = await forThisTest(Gateway.start(config(), ['--database', await postgres.createDatabase()]));
+  const after = new Admin(moved.announced);
+  const whole = execFileSync('gzip', ['-dc', file], { encoding: 'utf8' });
+  const damaged = {
+    'is not whole': whole.slice(0, whole.lastIndexOf('{')),
+    'is damaged': whole.replace('"kind": "key"', '"kind": "other"'),
+    'from a newer llmgw': whole.replace('"llmgw_backup":1', '"llmgw_backup":99'),
+    'not a backup': 'orgs: []\n',
+    'cannot be read': readFileSync(file).subarray(0, 500),
+  };
+  for (const [message, content] of Object.entries(damaged)) {
+    writeFileSync(`${file}.bad`, content);
+    expect(await after.ctl('restore', `${file}.bad`, '--replace')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(message),
+    });
+  }
+  expect((await after.ctl('restore', file)).stderr).toContain('add --replace');
+  expect([await verdictOf(moved.chat()), await verdictOf(chat(moved))]).toEqual(['served', 'invalid_api_key']);
+  await expect.poll(() => after.usage()).toMatchObject({ units: 8 });
+
+  await after.json('restore', file, '--replace');
+  for (const path of ['/keys', '/usage', `/requests/${requestId}`, `/audit?target=${id}`]) {
+    expect(await after.call('GET', path)).toEqual(await before.call('GET', path));
+  }
+  expect([await verdictOf(moved.chat()), await verdictOf(chat(moved)), await verdictOf(chat(moved))]).toEqual([
+    'invalid_api_key',
+    'served',
+    'budget_exceeded',
+  ]);
+  await after.call('POST', `/keys/${id}/revoke`);
+  expect((await after.call('GET', '/audit?limit=3')).map(({ action }) => action)).toEqual([
+    'key.revoke',
+    'store.restore',
+    'store.backup',
+  ]);
+});
+
+describe('a store that must not be opened', () => {
+  function control(dataDir: string, ...flags: string[]) {
+    const folder = scratchFolder();
+    onTestFinished(folder.remove);
+    writeFileSync(
+      join(folder.path, 'c.yaml'),
+      JSON.stringify({ ...config(), store: { path: join(dataDir, 'store') } }),
+    );
+    const command = Command.llmgw('llmgw-control', [
+      '--config',
+      join(folder.path, 'c.yaml'),
+      '--data-dir',
+      folder.path,
+      ...flags,
+    ]);
+    return forThisTest(command).then(async () => [await command.exited, command.stderr]);
+  }
+  const fingerprint = (folder: string) =>
+    execFileSync('sh', ['-c', 'find store -type f -exec cksum {} + | sort'], { cwd: folder, encoding: 'utf8' });
+
+  test('is left as it is by a second process, and by an older release', async () => {
+    const gateway = await forThisTest(Gateway.start(config()));
+    const { path } = gateway.folder;
+    const { pid } = gateway.process('control');
+    process.kill(pid, 'SIGSTOP');
+    const whileHeld = fingerprint(path);
+    const second = await control(path);
+    const afterSecond = fingerprint(path);
+    process.kill(pid, 'SIGCONT');
+    expect(second).toEqual([1, `${path}/store is in use by process ${pid}; stop it or choose another folder\n`]);
+    expect(afterSecond).toBe(whileHeld);
+
+    await gateway.command.stop();
+    writeFileSync(join(path, 'store/store.json'), '{"format":99}');
+    const asNewer = fingerprint(path);
+    expect(await control(path)).toEqual([1, expect.stringMatching(/a newer llmgw wrote it \(format 99\); upgrade\n$/)]);
+    expect(fingerprint(path)).toBe(asNewer);
+  });
+
+  test("in PostgreSQL: a newer release's, or another program's", async () => {
+    const [newer, foreign] = [await postgres.createDatabase(), await postgres.createDatabase()];
+    await query(newer, 'create table llmgw_store as select 99 as schema_version');
+    await query(foreign, 'create table audit ()');
+    expect(await control('unused', '--database', newer)).toEqual([
+      1,
+      expect.stringContaining('is from a newer llmgw (format 99'),
+    ]);
+    expect(await control('unused', '--database', foreign)).toEqual([
+      1,
+      expect.stringContaining('give llmgw a database of its own'),
+    ]);
+    for (const url of [newer, foreign])
+      expect(await query(url, "select count(*) from pg_tables where schemaname = 'public'")).toEqual([{ count: '1' }]);
+  });
+});
