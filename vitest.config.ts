@@ -28,6 +28,7 @@ export default defineConfig({
           name: 'stores',
           include: ['test/stores/**/*.test.ts'],
           globalSetup: [...forGateways, 'test/harness/install-stores.ts'],
+          setupFiles: 'test/harness/midnight.ts',
           ...realProcesses,
         },
       },

@@ -14,7 +14,7 @@ import { serveAdmin } from './api/server.js';
 import { Catalog } from './catalog/catalog.js';
 import { Publisher } from './link/publisher.js';
 import { Roster } from './link/roster.js';
-import { servePickers } from './link/server.js';
+import { LinkService } from './link/service.js';
 import { ControlMetrics } from './metrics.js';
 import { Store } from './store/store.js';
 import { Tenancy } from './tenancy/tenancy.js';
@@ -47,15 +47,19 @@ async function run(options: Options): Promise<void> {
   const [roster, metrics] = [new Roster(), new ControlMetrics()];
   const publisher = new Publisher({ store, roster, metrics, log });
   metrics.gauge('llmgw_control_pickers', 'Pickers that are connected.', () => roster.sessions.length);
+  metrics.gauge(
+    'llmgw_control_pickers_missing',
+    'Pickers that went without a goodbye.',
+    () => roster.missingIds.length,
+  );
   metrics.gauge('llmgw_control_store_up', '0 while the database fails.', () => Number(publisher.isStoreUp));
-  await publisher.start();
 
   const accessFile = adminAccessFile(dataDir);
   const token = (await accessFile.read())?.token ?? generateToken();
   const tenancy = new Tenancy({ store, catalog, publish: (version) => publisher.publish(version) });
   const parts = { store, tenancy, publisher, roster, metrics, tokens: new AdminTokens(store, token), log };
   const { listen = config.control.listen, adminListen = config.admin_listen } = options;
-  const link = await servePickers({ ...config.control, listen }, publisher);
+  const link = await new LinkService(parts, publisher).listen({ ...config.control, listen });
   const adminConfig = { ...config, admin_listen: adminListen };
   await accessFile.write({ url: adminUrlOf(adminConfig), token });
   const admin = await serveAdmin(adminConfig, parts);

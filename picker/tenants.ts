@@ -9,7 +9,7 @@ import { Limiter } from './access/limiter.js';
 import type { ExchangeParts } from './extproc/exchange.js';
 import type { ControlLink } from './link/control-link.js';
 import { openLink } from './link/open.js';
-import { Tenancy } from './link/tenancy.js';
+import { TenancyCopy } from './link/tenancy-copy.js';
 import { Accounting } from './usage/accounting.js';
 import type { Spool } from './usage/spool.js';
 
@@ -33,7 +33,7 @@ export async function startTenants(
     throw new UserError('several pickers would each allow the whole of every limit; set `redis.url` or --redis');
   }
 
-  const tenancy = new Tenancy();
+  const tenancy = new TenancyCopy();
   const { link, spool } =
     address && dataDir !== undefined ? await openLink({ address, dataDir, config: picker, tenancy, log }) : {};
   const local = new MemoryCounters(systemClock);

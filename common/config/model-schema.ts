@@ -59,7 +59,7 @@ export const model = is
     fallbacks: is.entries(is.name, 10),
     price: price.optional(),
     budget_fallback: is.name.optional(),
-    default_output_tokens: is.integer(0, 1_000_000).default(1024),
+    default_output_tokens: is.integer(1, 1_000_000).default(1024),
     routing_profile: is.name.optional(),
     endpoints: is.entries(endpoint, 1024),
     slo: is.section({ ttft_p99: is.duration('1ms', '1h').optional(), tpot_p99: is.duration('1ms', '1h').optional() }),

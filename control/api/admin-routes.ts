@@ -23,6 +23,7 @@ export function adminRoutes(api: Api, { store, tokens, roster }: ApiParts): void
       release,
       store: store.name,
       tenancy_version: await store.tables.scopes.version(),
+      missing_pickers: roster.missingIds,
       pickers: roster.sessions.map(({ id, release, appliedVersion }) => ({
         id,
         release,

@@ -101,6 +101,9 @@ export const status = z.object({
   store: z.string(),
   tenancy_version: z.int(),
   pickers: z.array(z.object({ id: z.string(), release: z.string(), tenancy_version: count })),
+  missing_pickers: z
+    .array(z.string())
+    .describe('They went without a goodbye in the last day, and may still be serving.'),
 });
 
 export const restored = z.object({ rows: z.int() });

@@ -33,9 +33,9 @@ export function addAdminCommands(program: Command, context: Context): void {
     .command('status')
     .description('Show the store and the connected pickers.')
     .action(() =>
-      context.run<Reply<'status'>>(['GET', '/status'], ({ pickers, ...control }) => {
+      context.run<Reply<'status'>>(['GET', '/status'], ({ pickers, missing_pickers, ...control }) => {
         const rows = pickers.map(({ id, ...rest }) => ({ picker: id, ...rest }));
-        return `${sheet(control)}\n\n${table(rows, 'No picker is connected.')}`;
+        return `${sheet({ ...control, missing_pickers: missing_pickers.join(', ') })}\n\n${table(rows, 'No picker is connected.')}`;
       }),
     );
 

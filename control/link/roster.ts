@@ -14,16 +14,20 @@ export interface Session {
   pickers: number;
 }
 
-/** A picker that lives reconnects well within this. One that restarts asks for a snapshot before it serves. */
-const returnsWithinMs = 3000;
+/** A picker that can reconnect does so well within `awaitedMs`. One that cannot may be cut off, and still serving. */
+const missing = { awaitedMs: 3000, rememberedMs: 86_400_000 };
 
-/** The pickers that are connected, and those that were until a moment ago and may still be serving. */
+/** The pickers that are connected, and those that went without a goodbye. */
 export class Roster {
   readonly #sessions = new Map<string, Session>();
-  readonly #awaitedUntilMs = new Map<string, number>();
+  readonly #missingSinceMs = new Map<string, number>();
 
   get sessions(): Session[] {
     return [...this.#sessions.values()];
+  }
+
+  get missingIds(): string[] {
+    return [...this.#missingSinceMs.keys()];
   }
 
   has(session: Session): boolean {
@@ -34,29 +38,33 @@ export class Roster {
   join(session: Session): void {
     this.#sessions.get(session.id)?.stream.end();
     this.#sessions.set(session.id, session);
-    this.#awaitedUntilMs.delete(session.id);
+    this.#missingSinceMs.delete(session.id);
   }
 
   leave({ id }: Session): void {
     this.#sessions.delete(id);
   }
 
-  await(id: string): void {
-    this.#awaitedUntilMs.set(id, performance.now() + returnsWithinMs);
+  miss(id: string): void {
+    this.#missingSinceMs.set(id, performance.now());
   }
 
-  /** Those that were awaited and have not come. Each is returned once. */
-  takeGone(): string[] {
-    const gone = [...this.#awaitedUntilMs].flatMap(([id, untilMs]) => (untilMs <= performance.now() ? id : []));
-    for (const id of gone) this.#awaitedUntilMs.delete(id);
+  /** Forgets those that have been missing for too long, and returns them. */
+  giveUp(): string[] {
+    const gone = this.missingIds.filter((id) => this.#missingMs(id) > missing.rememberedMs);
+    for (const id of gone) this.#missingSinceMs.delete(id);
     return gone;
   }
 
-  /** Who may be serving without this version. */
-  behind(version: number): string[] {
+  /** Who may be serving without this version, and whether each is worth waiting for. */
+  behind(version: number): { id: string; isAwaited: boolean }[] {
     return [
-      ...this.#awaitedUntilMs.keys(),
-      ...this.sessions.flatMap(({ id, appliedVersion }) => (appliedVersion < version ? id : [])),
+      ...this.missingIds.map((id) => ({ id, isAwaited: this.#missingMs(id) < missing.awaitedMs })),
+      ...this.sessions.flatMap(({ id, appliedVersion }) => (appliedVersion < version ? { id, isAwaited: true } : [])),
     ];
+  }
+
+  #missingMs(id: string): number {
+    return performance.now() - (this.#missingSinceMs.get(id) ?? NaN);
   }
 }

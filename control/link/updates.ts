@@ -73,11 +73,13 @@ function messageOf({
     band,
     routingProfile: routing_profile,
     cacheSalt: isolate_cache ? salt : undefined,
-    secrets: secrets.map((secret) => ({
-      sha256: secret.sha256,
-      expiresAtMs: big(
-        Math.min(expires_at?.getTime() ?? Infinity, secret.expires_at ? Date.parse(secret.expires_at) : Infinity),
-      ),
-    })),
+    secrets: secrets
+      .filter((secret) => !secret.expires_at || Date.parse(secret.expires_at) > Date.now())
+      .map((secret) => ({
+        sha256: secret.sha256,
+        expiresAtMs: big(
+          Math.min(expires_at?.getTime() ?? Infinity, secret.expires_at ? Date.parse(secret.expires_at) : Infinity),
+        ),
+      })),
   };
 }

@@ -81,8 +81,9 @@ export class UsageTables {
   }
 
   /** Returns how many it removed. */
-  async removeRequestsBefore(cutoff: Date, atMost: number): Promise<number> {
-    const oldest = this.db.selectFrom('usage').select('request_id').where('at', '<', cutoff).limit(atMost);
+  async removeRequestsBefore(cutoffs: { final: Date; estimate: Date }, atMost: number): Promise<number> {
+    const isExpired = sql<boolean>`at < ${cutoffs.final} and (is_final or at < ${cutoffs.estimate})`;
+    const oldest = this.db.selectFrom('usage').select('request_id').where(isExpired).limit(atMost);
     return (await this.db.deleteFrom('usage').where('request_id', 'in', oldest).returning('request_id').execute())
       .length;
   }

@@ -87,7 +87,7 @@ export interface Scope {
   readonly settings: Settings;
   /** For `isolate_cache`. It must not be guessable, or another tenant could probe the cache. */
   readonly salt: string;
-  /** The newest last. */
+  /** The newest last. Old ones stay, so that none can be brought back. */
   readonly secrets: readonly Secret[];
   readonly created_at: Date;
   readonly expires_at: Date | null;

@@ -14,11 +14,10 @@ export function newSecret(): { key: string; secret: Secret } {
 /** The key keeps its id, and so its limits and its spend. Its earlier secrets work for `overlapMs` more at most. */
 export function rotated(key: Scope, secret: Secret, overlapMs: number): Scope {
   const nowMs = Date.now();
-  const earlier = key.secrets.flatMap((old) => {
-    const endMs = Math.min(nowMs + overlapMs, old.expires_at ? Date.parse(old.expires_at) : Infinity);
-    return endMs > nowMs ? { ...old, expires_at: new Date(endMs).toISOString() } : [];
-  });
-  if (earlier.length >= maxSecrets) {
+  const endOf = ({ expires_at }: Secret): number =>
+    Math.min(nowMs + overlapMs, expires_at ? Date.parse(expires_at) : Infinity);
+  const earlier = key.secrets.map((old) => ({ ...old, expires_at: new Date(endOf(old)).toISOString() }));
+  if (earlier.filter((old) => endOf(old) > nowMs).length >= maxSecrets) {
     throw new AdminError('conflict', `${key.id} already has ${maxSecrets} secrets in use; rotate with an overlap of 0`);
   }
   return { ...key, secrets: [...earlier, secret] };

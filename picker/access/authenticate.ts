@@ -2,13 +2,16 @@ import { hashApiKey } from '../../common/api-key.js';
 import { suggest } from '../../common/suggest.js';
 import type { AdmissionPolicy } from '../admission/policy.js';
 import type { Snapshot } from '../endpoints/snapshot.js';
-import type { Tenancy } from '../link/tenancy.js';
+import type { TenancyCopy } from '../link/tenancy-copy.js';
+import { notAllowed } from '../openai/models.js';
 import { quoted, type Refusal, refuse } from '../openai/refusal.js';
-import type { Caller } from './caller.js';
+import { type Caller, mayUse } from './caller.js';
+
+const invalidKey = refuse(401, 'invalid_api_key', 'The key is not valid.');
 
 export function authenticate(
   snapshot: Snapshot,
-  tenancy: Tenancy | undefined,
+  tenancy: TenancyCopy | undefined,
   headers: ReadonlyMap<string, string>,
 ): Caller | Refusal {
   const { callers, admission } = snapshot;
@@ -32,7 +35,19 @@ export function authenticate(
       retryAfterSeconds: 1,
     };
   }
-  return refuse(401, 'invalid_api_key', 'The key is not valid.');
+  return invalidKey;
+}
+
+/** A key can be revoked, or lose a model, while its request is arriving or waiting. */
+export function recheck(
+  snapshot: Snapshot,
+  tenancy: TenancyCopy | undefined,
+  { headers, caller, model }: { headers: ReadonlyMap<string, string>; caller: Caller; model: string },
+): Refusal | undefined {
+  const now = authenticate(snapshot, tenancy, headers);
+  if (now.kind === 'refusal') return now;
+  if (now.keyId !== caller.keyId) return invalidKey;
+  return mayUse(now, { name: model }) ? undefined : notAllowed(model);
 }
 
 const maxTenantLength = 256;

@@ -33,7 +33,13 @@ export function metersOf({ levels }: Caller, ledger: Ledger, epochMs: number): M
     const endsInMs = periodEndMs(budget.period, epochMs) - epochMs;
     return {
       ...rates,
-      budget: { period, endsInMs, limitMicros: budget.limitMicros, floorMicros: ledger.spentMicros(id, period) },
+      budget: {
+        period,
+        endsInMs,
+        limitMicros: budget.limitMicros,
+        floorMicros: ledger.spentMicros(id, period),
+        storedMicros: ledger.stored.get(id, period),
+      },
     };
   });
 }
@@ -76,5 +82,6 @@ function outputToReserve({ api, caller, model, request }: Purchase): number {
     budget && model.price.output > 0 ? Number(budget.limitMicros - promptMicros) / model.price.output : Infinity,
   ]);
   const usual = Math.min(model.defaultOutputTokens * sequences, maxCount);
-  return Math.max(0, Math.floor(Math.min(usual, uncappedShare * Math.min(...rooms))));
+  // With none, a model that charges only for output would pass for a free one.
+  return Math.max(1, Math.floor(Math.min(usual, uncappedShare * Math.min(...rooms))));
 }

@@ -96,10 +96,12 @@ function rateObstacle(meter: Meter, reading: Reading, { tokens }: Claim): Obstac
   }
 }
 
-function budgetObstacle(meter: Meter, reading: Reading, { costsMicros }: Claim): Obstacle | undefined {
+function budgetObstacle(meter: Meter, reading: Reading, { costsMicros, meters }: Claim): Obstacle | undefined {
   const cheapest = costsMicros.at(-1) ?? 0n;
   if (!meter.budget || canPay(meter, reading, cheapest)) return undefined;
-  const { period, endsInMs, limitMicros, floorMicros } = meter.budget;
+  // Without Redis, what was enforced is only this picker's share.
+  const whole = meters.find(({ scopeId }) => scopeId === meter.scopeId)?.budget ?? meter.budget;
+  const { period, endsInMs, limitMicros, floorMicros } = whole;
   const [code, budget, cost] = ['budget_exceeded', `${toUnits(limitMicros)} units for ${period}`, toUnits(cheapest)];
   const untilNextPeriod = { code, waitSeconds: Math.ceil(endsInMs / 1000), isLasting: true };
 
@@ -115,5 +117,7 @@ function budgetObstacle(meter: Meter, reading: Reading, { costsMicros }: Claim):
       cause: `has spent ${toUnits(floorMicros)} of its budget of ${budget}, and this request needs ${cost}`,
     };
   }
-  return { code, cause: `has the rest of its budget of ${budget} reserved by requests in progress`, waitSeconds: 5 };
+  const holder =
+    limitMicros === meter.budget.limitMicros ? 'requests in progress' : 'other pickers until Redis is back';
+  return { code, cause: `has the rest of its budget of ${budget} reserved by ${holder}`, waitSeconds: 5 };
 }

@@ -28,8 +28,9 @@ interface Hold {
   readonly claim: Claim;
   /** The scopes in which a second request like this one would not fit beside it. */
   readonly tightScopes: readonly string[];
-  /** What stands if Envoy's entry never comes. Absent until the request is dispatched. */
-  estimate?: Used;
+  /** What it costs if Envoy's entry never comes. Absent until the request is dispatched. */
+  estimateMicros?: bigint;
+  isReleased?: boolean;
   cancelTimer?: CancelTimer;
   onSettled?: () => void;
 }
@@ -81,23 +82,32 @@ export class Limiter {
     return { kind: 'grant', epochMs, models: offer.models, headers: rateLimitHeaders(verdict, claim), isHeld: true };
   }
 
-  dispatched(requestId: string, estimate: Used): void {
+  dispatched(requestId: string, estimateMicros: bigint): void {
     const hold = this.#holds.get(requestId);
-    if (hold) hold.estimate = estimate;
+    if (hold) hold.estimateMicros = estimateMicros;
   }
 
-  /** The request no longer waits or runs. Calling it twice is harmless. */
+  /** The engine is done, though the client may not have read the reply yet. Calling it twice is harmless. */
+  served(requestId: string): void {
+    const hold = this.#holds.get(requestId);
+    if (!hold || hold.isReleased) return;
+    hold.isReleased = true;
+    if (hold.claim.meters.some(({ concurrency }) => concurrency !== undefined)) this.counters.release(hold.claim);
+    if (hold.tightScopes.length > 0) this.#holdBackUntilSettled(hold);
+  }
+
+  /** Envoy is done with the request. Calling it twice is harmless. */
   ended(requestId: string): void {
     const hold = this.#holds.get(requestId);
     if (!hold || hold.cancelTimer) return;
-    const { claim, estimate, tightScopes } = hold;
-    if (!estimate) {
+    const { claim, estimateMicros: costMicros } = hold;
+    if (costMicros === undefined) {
       this.settle(claim, nothing);
       return;
     }
-    if (claim.meters.some(({ concurrency }) => concurrency !== undefined)) this.counters.release(claim);
-    hold.cancelTimer = this.clock.after(entry.lostMs, () => this.settle(claim, estimate));
-    if (tightScopes.length > 0) this.#holdBackUntilSettled(hold);
+    this.served(requestId);
+    // Too low a cost is repaired from the usage records. Nothing repairs a window, so its tokens stay as reserved.
+    hold.cancelTimer = this.clock.after(entry.lostMs, () => this.settle(claim, { tokens: claim.tokens, costMicros }));
   }
 
   /** The reservation may be another picker's. */
@@ -111,7 +121,8 @@ export class Limiter {
 
   /** For a picker that stops. What it still has waiting will never be dispatched. */
   dropUndispatched(): void {
-    for (const { claim, estimate } of this.#holds.values()) if (!estimate) this.settle(claim, nothing);
+    for (const { claim, estimateMicros } of this.#holds.values())
+      if (estimateMicros === undefined) this.settle(claim, nothing);
   }
 
   #holdBackUntilSettled(hold: Hold): void {

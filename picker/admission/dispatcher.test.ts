@@ -222,6 +222,13 @@ describe('headroom', () => {
     expect(leases.size).toBe(7);
   });
 
+  test('one large batch of a higher band does not make lower bands keep its slots free', () => {
+    const { send, sendMany, finishAll } = usual([{ max_concurrency: 64 }]);
+    send('batch', { band: 'platinum', sequences: 256 });
+    finishAll();
+    expect(sendMany(100, 's', { promptTokens: 1 })).toBe(57);
+  });
+
   test("a guess at the engine's speed holds whole replies back only while a higher band is active", () => {
     const admitted = [1000, 11_000].map((quietMs) => {
       const { send, sendMany, finishAll, clock } = usual(Array(2).fill({ max_concurrency: 32 }));

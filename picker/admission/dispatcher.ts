@@ -35,6 +35,9 @@ export type Decision = Dispatch | Rejection;
 
 type OnDecision = (decision: Decision) => void;
 
+/** Slots are kept free for minutes after a peak, so one request for a large batch must not make one. */
+const maxDemandSlots = 4;
+
 interface Room {
   readonly eligible: Eligible;
   readonly admitting: readonly Replica[];
@@ -146,14 +149,15 @@ export class Dispatcher {
     const pick = room.admitting.length > 0 ? scheduler.pick(ticket, room.eligible, room.admitting) : undefined;
     if (!pick) return undefined;
 
-    demand.change(band.priority, ticket.sequences, this.clock.nowMs());
+    const slots = Math.min(ticket.sequences, maxDemandSlots);
+    demand.change(band.priority, slots, this.clock.nowMs());
     const lease = new Lease(pick.replicas[0], ticket, {
       clock: this.clock,
       scheduler,
       priority: band.priority,
       onRoom: () => this.#revisit(name),
       onReleased: () => {
-        demand.change(band.priority, -ticket.sequences, this.clock.nowMs());
+        demand.change(band.priority, -slots, this.clock.nowMs());
         this.#awaitingFirstToken.delete(ticket.requestId);
       },
     });

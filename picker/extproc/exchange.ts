@@ -7,7 +7,7 @@ import type {
   HttpHeaders,
   ProcessingResponse,
 } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
-import { authenticate } from '../access/authenticate.js';
+import { authenticate, recheck } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
 import type { Purchase } from '../access/claim.js';
 import type { Counters } from '../access/counters/counters.js';
@@ -17,7 +17,7 @@ import type { Decision, Dispatch, Dispatcher } from '../admission/dispatcher.js'
 import { type Band, bandOf } from '../admission/policy.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
-import type { Tenancy } from '../link/tenancy.js';
+import type { TenancyCopy } from '../link/tenancy-copy.js';
 import type { DecisionMetrics } from '../metrics/decision-metrics.js';
 import { normaliseEngineError } from '../openai/engine-error.js';
 import { modelEntry, modelList, resolveModel } from '../openai/models.js';
@@ -35,7 +35,7 @@ import { billFor, followRetries, route } from './routing.js';
 export interface ExchangeParts {
   readonly fleet: Fleet;
   /** Absent without a control service. */
-  readonly tenancy: Tenancy | undefined;
+  readonly tenancy: TenancyCopy | undefined;
   readonly counters: Counters;
   readonly ledger: Ledger;
   readonly limiter: Limiter;
@@ -178,12 +178,11 @@ export class Exchange {
     );
     this.#note = { ...this.#note, queueMs: Math.round(queueMs) };
     if (decision.kind === 'rejection') return this.refuse(refusalFor(decision, model.name, fleet.snapshot));
-    // The key may have been revoked while the request was arriving or waiting.
-    const holder = authenticate(fleet.snapshot, tenancy, headers);
-    if (holder.kind === 'refusal') return this.refuse(holder);
+    const { id, pool, model: served } = decision.replicas[0].endpoint;
+    const withdrawn = recheck(fleet.snapshot, tenancy, { headers, caller, model: served });
+    if (withdrawn) return this.refuse(withdrawn);
 
     const { requestId } = this;
-    const { id, pool, model: served } = decision.replicas[0].endpoint;
     const bill = billFor(fleet.snapshot, pending, grant, decision);
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
     const note = { ...this.#note, model: served, dispatch: { bill, replicas, charge: decision.charge } };
@@ -207,8 +206,8 @@ export class Exchange {
     // Envoy's own refusals pass here too, such as that of a body that outgrew the limit.
     if (this.#phase.name !== 'dispatched') return replies.continueResponse({});
     const { dispatch, queueMs, grant, streamed } = this.#phase;
-    // The engine is done, and the client's next request may arrive before this stream's end does.
-    if (!streamed) this.parts.limiter.ended(this.requestId);
+    // The client's next request may arrive before this stream's end does.
+    if (!streamed) this.parts.limiter.served(this.requestId);
     const replica = followRetries(dispatch, attributes);
     const headers = readHeaders(message);
     const set = { ...headersForClient(replica.endpoint, queueMs, dispatch.cacheDecision), ...grant.headers };

@@ -15,13 +15,13 @@ import {
 } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import type { Spool } from '../usage/spool.js';
 import type { TenancyFile } from './tenancy-file.js';
-import type { Tenancy } from './tenancy.js';
+import type { TenancyCopy } from './tenancy-copy.js';
 
 interface Parts {
   readonly pickerId: string;
   readonly address: Address;
   readonly tls: MutualTls | undefined;
-  readonly tenancy: Tenancy;
+  readonly tenancy: TenancyCopy;
   readonly file: TenancyFile;
   readonly spool: Spool;
   readonly log: Logger;
@@ -39,6 +39,7 @@ export class ControlLink {
   #hasFailed = false;
   #isStopping = false;
   #isSaved = true;
+  #acknowledged: bigint | undefined;
   #stream: Stream | undefined;
   #batchInFlight: string | undefined;
 
@@ -63,7 +64,8 @@ export class ControlLink {
 
   async #run(): Promise<void> {
     const { address, tls, log } = this.parts;
-    while (!this.#isStopping) {
+    const patientUntilMs = performance.now() + 15_000;
+    for (let hasComplained = false; !this.#isStopping;) {
       let client: Client | undefined;
       try {
         // A new client each time: a channel would back off for minutes, and keep a certificate that has been replaced.
@@ -74,13 +76,12 @@ export class ControlLink {
         });
         await this.#converse(client);
       } catch (error) {
-        // At the start control may be only a moment behind.
-        if (this.isSynced || !this.#hasFailed)
-          log[this.isSynced ? 'warn' : 'info'](
-            { cause: messageOf(error) },
-            'control cannot be reached; usage waits in the spool',
-          );
         this.#hasFailed = true;
+        // At the start, control may only be a few seconds behind.
+        if (this.isSynced || (!hasComplained && performance.now() > patientUntilMs)) {
+          log.warn({ cause: messageOf(error) }, 'control cannot be reached; usage waits in the spool');
+          hasComplained = true;
+        }
       }
       [this.isSynced, this.#stream, this.#batchInFlight] = [false, undefined, undefined];
       client?.close();
@@ -114,7 +115,6 @@ export class ControlLink {
 
   async #apply(parts: readonly Update[], { version, storedBatch }: Update): Promise<void> {
     const { tenancy, spool, log } = this.parts;
-    const isNewVersion = !this.isSynced || version !== tenancy.version;
     // In one step, or a request could see a batch's cost twice or not at all.
     tenancy.apply(parts);
     const stored = spool.take(storedBatch);
@@ -122,7 +122,10 @@ export class ControlLink {
     await this.#save(parts);
     await stored?.remove().catch(() => undefined);
 
-    if (isNewVersion) this.#send({ case: 'appliedVersion', value: version });
+    if (this.#isSaved && (!this.isSynced || version !== this.#acknowledged)) {
+      this.#send({ case: 'appliedVersion', value: version });
+      this.#acknowledged = version;
+    }
     if (!this.isSynced)
       log.info({ version: Number(version), scopes: tenancy.directory.scopes.size }, 'in step with control');
     this.isSynced = true;
@@ -130,7 +133,7 @@ export class ControlLink {
     if (spool.hasBacklog) void this.#deliver();
   }
 
-  /** With a full disk, a change is in force all the same. */
+  /** With a full disk, a change is in force all the same, but it is not acknowledged. */
   async #save(parts: readonly Update[]): Promise<void> {
     try {
       await this.parts.file.save(parts);

@@ -9,13 +9,13 @@ import { StateFile } from '../../common/state-file.js';
 import { Spool } from '../usage/spool.js';
 import { ControlLink } from './control-link.js';
 import { TenancyFile } from './tenancy-file.js';
-import type { Tenancy } from './tenancy.js';
+import type { TenancyCopy } from './tenancy-copy.js';
 
 interface LinkOptions {
   readonly address: Address;
   readonly dataDir: string;
   readonly config: Config['picker'];
-  readonly tenancy: Tenancy;
+  readonly tenancy: TenancyCopy;
   readonly log: Logger;
 }
 

@@ -7,7 +7,7 @@ import { packagePath } from '../../common/package.js';
 import { UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import { scratchFolder } from '../../test/harness/command.js';
 import { TenancyFile } from './tenancy-file.js';
-import { Tenancy } from './tenancy.js';
+import { TenancyCopy } from './tenancy-copy.js';
 
 function setUp(text?: string) {
   const folder = scratchFolder();
@@ -15,7 +15,7 @@ function setUp(text?: string) {
   const path = join(folder.path, 'tenancy.jsonl');
   if (text !== undefined) writeFileSync(path, text);
   const open = async () => {
-    const tenancy = new Tenancy();
+    const tenancy = new TenancyCopy();
     const file = new TenancyFile(path, tenancy);
     const isWhole = await file.load();
     const update = (fields: object) => {

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { codeOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
 import { type Update, UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
-import type { Tenancy } from './tenancy.js';
+import type { TenancyCopy } from './tenancy-copy.js';
 
 const format = 1;
 const minBytesToCompact = 4 * 2 ** 20;
@@ -19,7 +19,7 @@ export class TenancyFile {
 
   constructor(
     readonly path: string,
-    private readonly tenancy: Tenancy,
+    private readonly tenancy: TenancyCopy,
   ) {}
 
   /** Says whether the file was whole. Damage could hide a revocation, so a damaged file is not used at all. */

@@ -10,10 +10,11 @@ export function resolveModel(snapshot: Snapshot, caller: Caller, name: string): 
     const advice = suggest(name.slice(0, 256), usableNames(snapshot, caller));
     return refuse(404, 'model_not_found', `Unknown model ${quoted(name)}; ${advice}`, 'model');
   }
-  if (!mayUse(caller, model)) {
-    return refuse(403, 'model_not_allowed', `This key may not use the model ${quoted(name)}.`, 'model');
-  }
-  return model;
+  return mayUse(caller, model) ? model : notAllowed(name);
+}
+
+export function notAllowed(name: string): Refusal {
+  return refuse(403, 'model_not_allowed', `This key may not use the model ${quoted(name)}.`, 'model');
 }
 
 export function modelList(snapshot: Snapshot, caller: Caller): object {

@@ -41,7 +41,7 @@ const prefixFields = ['tools', 'messages', 'prompt'];
 const cacheScopeFields = ['cache_salt', 'extra_key', 'lora', 'lora_path'];
 const maxModelBytes = 2048;
 const maxUserBytes = 1024;
-const maxCount = 10_000_000;
+const largestCount = 10_000_000;
 const bytesPerToken = 4;
 const tokensPerMedium = 1024;
 
@@ -99,7 +99,7 @@ export function readRequest(
     wantsUsage: startsWith(options.get('stream_options')?.get('include_usage'), 'true'),
     bodyBytes: body.length,
     estimatedPromptTokens: estimatePromptTokens(scan.members),
-    sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), maxCount),
+    sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), largestCount),
     maxOutputTokens: caps.length > 0 ? Math.max(...caps) : undefined,
     prefix: prefixKeyOf(
       [Buffer.from(cacheSalt), ...valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key)))],
@@ -116,7 +116,7 @@ function startsWith(value: Buffer | undefined, text: string): boolean {
 /** Some engines take a number in quotes too. */
 function countIn(value: Buffer | undefined): number | undefined {
   const count = value && value.length <= 64 ? Math.ceil(Number(parseJson(value.toString()))) : 0;
-  return count > 0 ? Math.min(count, maxCount) : undefined;
+  return count > 0 ? Math.min(count, largestCount) : undefined;
 }
 
 function invalid(field: string, expected: string): Refusal {

@@ -21,7 +21,7 @@ export class Accounting {
   dispatched(requestId: string, bill: Bill, known: Pick<UsageRecord, 'replica' | 'pool' | 'queue_ms'>): void {
     const { promptTokens, price } = bill;
     const costMicros = costMicrosOf(price, { promptTokens });
-    this.limiter.dispatched(requestId, { tokens: promptTokens, costMicros });
+    this.limiter.dispatched(requestId, costMicros);
     this.spool?.append({
       ...recordOf(requestId, bill),
       ...known,

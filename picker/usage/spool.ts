@@ -59,6 +59,8 @@ export class Spool {
   /** Never throws and never waits: accounting must not stop inference. */
   append(record: UsageRecord): void {
     const { folder, maxBytes, totals } = this.options;
+    // Even a record that is lost counts against its budgets, for as long as this picker runs.
+    totals.count(record);
     if (this.bytes >= maxBytes || this.#unwrittenBytes >= maxUnwrittenBytes) {
       this.droppedRecords++;
       this.#complain(
@@ -70,7 +72,6 @@ export class Spool {
     const own = this.#segments.get(segment) ?? new Totals();
     this.#segments.set(segment, own);
     own.count(record);
-    totals.count(record);
 
     const [bytesBefore, unwrittenBefore] = [segment.bytes, segment.unwritten.length];
     const error = segment.append(`${JSON.stringify(record)}\n`);

@@ -64,10 +64,11 @@ describe('a key', () => {
     const { id, key: first } = await admin.createKey();
     const { key: second } = await admin.json('keys', 'rotate', id, '--overlap', '1h');
     expect([await chatWith(first), await chatWith(second)]).toEqual(['served', 'served']);
+    const gone = expect.stringMatching(/^(expired|invalid)_api_key$/);
     const { key: third } = await admin.call('POST', `/keys/${id}/rotate`, { overlap_seconds: 0.3 });
     await expect
       .poll(() => Promise.all([first, second, third].map((key) => chatWith(key))))
-      .toEqual(['expired_api_key', 'expired_api_key', 'served']);
+      .toEqual([gone, gone, 'served']);
   });
 
   test('may use only the models that every level allows, and an empty list allows none', async () => {
@@ -210,6 +211,14 @@ describe('apply', () => {
     expect((await apply(first)).stderr).toBe(
       '`Ünï/2024/p/given` has the `sha256` of a revoked key; change or remove it\n',
     );
+  });
+
+  test('does not bring back a secret that was rotated out', async () => {
+    const text = file('', `{ name: leaky, sha256: ${hashApiKey('sk-leaked')} }`);
+    const { id } = JSON.parse((await apply(text, '--json')).stdout).changes.at(-1);
+    const { key } = await admin.json('keys', 'rotate', id, '--overlap', '0');
+    expect((await apply(text)).stderr).toContain('a secret that was rotated out');
+    expect([await chatWith('sk-leaked'), await chatWith(key)]).toEqual(['invalid_api_key', 'served']);
   });
 
   test.each([

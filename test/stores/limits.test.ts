@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { Admin, tally, verdictOf } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
-import { awayFromMonthEnd } from '../harness/midnight.js';
 import { Redis } from '../harness/redis.js';
 import { json, ScriptedEngine, startStream, succeeds, tokenEvent } from '../harness/scripted-engine.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
@@ -37,7 +36,7 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
     admin = new Admin(gateway.announced);
   });
   afterAll(() => Promise.all([gateway, engine, redis].map((part) => part?.stop())));
-  beforeEach(() => (engine.reset(), awayFromMonthEnd()));
+  beforeEach(() => engine.reset());
 
   test('forty simultaneous requests on a budget for two dispatch two', async () => {
     const key = await admin.createKey({ budget: 16 });
@@ -87,6 +86,12 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
       true,
     ]);
     expect((await reply.json()).error.message).toContain('can never fit');
+  });
+
+  test('a budget of 0 refuses a paid model even for an empty prompt without a cap', async () => {
+    expect(await verdictOf(chat(await admin.createKey({ budget: 0 }), { messages: [], max_tokens: undefined }))).toBe(
+      'budget_exceeded',
+    );
   });
 
   test('a large inline image reserves its allowance, not its bytes', async () => {

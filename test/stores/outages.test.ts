@@ -4,7 +4,6 @@ import { Admin, tally, verdictOf, withKey } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { awayFromMonthEnd } from '../harness/midnight.js';
 import { Postgres } from '../harness/postgres.js';
 import { Redis } from '../harness/redis.js';
 import { json, ScriptedEngine } from '../harness/scripted-engine.js';
@@ -14,7 +13,7 @@ let postgres: Postgres;
 let engine: ScriptedEngine;
 beforeAll(async () => void ([postgres, engine] = await Promise.all([Postgres.start(), ScriptedEngine.start()])));
 afterAll(() => Promise.all([postgres.stop(), engine.stop()]));
-beforeEach(() => (engine.reset(), awayFromMonthEnd()));
+beforeEach(() => engine.reset());
 
 const models = () => [{ name: 'm', endpoints: [{ url: engine.url }] }];
 
@@ -140,9 +139,12 @@ test('a key is refused as soon as its revocation returns, on every picker, even 
 
   const [key, valid] = [await admin.createKey(), await admin.createKey()];
   await stack.kill('picker-1');
-  expect((await admin.ctl('keys', 'revoke', key.id)).stderr).toMatch(
-    /^warning: the picker \S+ has not confirmed the change/,
-  );
+  // The first waits for the picker in vain. The second no longer waits, and must still warn.
+  for (let i = 0; i < 2; i++) {
+    expect((await admin.ctl('keys', 'revoke', key.id)).stderr).toMatch(
+      /^warning: the picker \S+ has not confirmed the change/,
+    );
+  }
   await stack.startPicker(1);
   await expect
     .poll(async () => (await send(1, valid), (await stack.metric('llmgw_cache_decision_total'))[1]))
@@ -163,6 +165,21 @@ test('three pickers allow one key 6,000 tokens a minute in all, and without Redi
   await redis.kill();
   expect(await flood()).toEqual({ served: 60, rate_limit_exceeded: 180 });
   expect(await stack.metric('llmgw_redis_up')).toEqual([0, 0, 0]);
+});
+
+test('with neither Redis nor control, two pickers together keep within a budget, and call no request too large for it', async () => {
+  const { redis, stack, admin, send } = await start({ pickers: 2 });
+  const [key, unspent] = [await admin.createKey({ budget: 400 }), await admin.createKey({ budget: 1000 })];
+  engine.script = json(200, { usage: { prompt_tokens: 5, completion_tokens: 0 } });
+  await Promise.all([redis.kill(), stack.kill('control')]);
+  const { served } = await send(160, key, { max_tokens: 1 });
+  expect([served > 60, served <= 80]).toEqual([true, true]);
+  const large = await stack.chat({ max_tokens: 600 }, unspent.sending);
+  expect([large.status, large.headers.get('retry-after'), large.headers.has('x-should-retry')]).toEqual([
+    429,
+    '5',
+    false,
+  ]);
 });
 
 test('with Redis suspended, limits still hold, and what it runs late is charged once', async () => {

@@ -13,7 +13,6 @@ import { Admin, verdictOf, withKey } from '../harness/admin.js';
 import { Command, scratchFolder } from '../harness/command.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { awayFromMonthEnd } from '../harness/midnight.js';
 import { Postgres, query } from '../harness/postgres.js';
 import { usageRecord } from '../harness/records.js';
 import { ScriptedEngine } from '../harness/scripted-engine.js';
@@ -84,10 +83,11 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
   test('retention removes old requests and keeps their sums', async () => {
     const aged = (id: string, days: number) =>
       usageRecord({ request_id: id, served_model: 'aged', at_ms: Date.now() - days * 86_400_000 });
-    await post(aged('old', 31), aged('young', 29));
+    await post(aged('old', 31), aged('young', 29), { ...aged('late', 31), is_final: false });
     await removeExpired(store, 30 * 86_400_000);
+    await post(aged('late', 31));
     expect((await store.tables.usage.find(['old', 'young'])).map((row) => row.request_id)).toEqual(['young']);
-    expect((await report('aged')).requests).toBe(2);
+    expect((await report('aged')).requests).toBe(3);
   });
 
   test('a backup of format 1 loads whole, and is written again the same', async () => {
@@ -111,7 +111,6 @@ test("the embedded store's files are PostgreSQL 19's; a PGlite with another vers
 });
 
 test('backup and restore move an embedded store to PostgreSQL, with its keys, spend and history', async () => {
-  await awayFromMonthEnd();
   const old = await forThisTest(Gateway.start(config()));
   const before = new Admin(old.announced);
   const { id, key } = await before.json('keys', 'create', '--name', `o'clock "é"`, '--budget', '20');

@@ -14,6 +14,8 @@ export interface Meter {
     readonly limitMicros: bigint;
     /** What the usage records show. The counter is raised to it first, and that is how every kind of loss is repaired. */
     readonly floorMicros: bigint;
+    /** The part of that which control has stored, and so every picker knows. */
+    readonly storedMicros?: bigint;
   };
 }
 

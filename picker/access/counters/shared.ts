@@ -129,12 +129,13 @@ export class SharedCounters implements Counters {
 function shareOf({ scopeId, rpm, tpm, concurrency, budget }: Meter, pickers: number, { tokens }: Claim): Meter {
   const part = (limit: number | undefined, atLeast = 1): number | undefined =>
     limit && Math.min(limit, Math.max(atLeast, Math.floor(limit / pickers)));
-  const leftMicros = budget && budget.limitMicros > budget.floorMicros ? budget.limitMicros - budget.floorMicros : 0n;
+  const { limitMicros = 0n, storedMicros = 0n } = budget ?? {};
+  const leftMicros = limitMicros > storedMicros ? limitMicros - storedMicros : 0n;
   return {
     scopeId,
     rpm: part(rpm),
     tpm: part(tpm, tokens),
     concurrency: part(concurrency),
-    budget: budget && { ...budget, limitMicros: budget.limitMicros - leftMicros + leftMicros / BigInt(pickers) },
+    budget: budget && { ...budget, limitMicros: limitMicros - leftMicros + leftMicros / BigInt(pickers) },
   };
 }

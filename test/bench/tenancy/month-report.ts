@@ -8,7 +8,7 @@ import { median } from '../statistics.js';
 const fill = (requests: number): string[] => [
   `insert into usage (request_id, at, is_final, key_id, project_id, team_id, org_id, api, model, served_model, band, ending,
                       prompt_tokens, completion_tokens, cached_tokens, is_estimated, cost_micros)
-   select lpad(i::text, 36, '0'), timestamptz '2026-03-01Z' + interval '744 hours' * i / ${requests}, true,
+   select lpad(i::text, 36, '0'), timestamptz '2026-03-01Z' + interval '744 hours' * (i::float8 / ${requests}), true,
           'key_' || i % 200, 'project_' || i % 200, 'team_' || i % 40, 'org', 'chat', 'm', 'm', 'silver', 'completed',
           i % 1000, i % 300, 0, false, (i % 1000 + i % 300) * 1e6
    from generate_series(0, ${requests - 1}) i`,

@@ -5,7 +5,7 @@ import { Directory } from '../access/directory.js';
 import { Ledger, Totals } from '../usage/ledger.js';
 
 /** All that control has told this picker. */
-export class Tenancy {
+export class TenancyCopy {
   /** Undefined until a first snapshot. Till then no key can be called invalid. */
   version: bigint | undefined;
   directory = new Directory();
