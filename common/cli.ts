@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { z } from 'zod';
 import { type Address, isLoopback, parseAddress } from './address.js';
 import { databaseUrl, redisUrl } from './config/values.js';
-import { messageOf, UnavailableError, UserError } from './errors.js';
+import { codeOf, messageOf, UnavailableError, UserError } from './errors.js';
 import { version } from './package.js';
 
 export function createProgram(name: string, description: string): Command {
@@ -15,7 +15,12 @@ export const tryLaterCode = 75;
 /** Runs a command line. A failure prints one message, without a stack. */
 export async function runProgram(program: Command): Promise<void> {
   // A reader that has gone, such as `head` or a closed terminal, is no reason to crash.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+  process.stderr.on('error', () => undefined);
+  process.stdout.on('error', (error) => {
+    if (['EPIPE', 'EIO', 'ECONNRESET'].includes(codeOf(error) ?? '')) return;
+    process.stderr.write(`${program.name()}: cannot write its result: ${messageOf(error)}\n`);
+    process.exitCode = 1;
+  });
   try {
     await program.parseAsync();
   } catch (error) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress } from '../common/address.js';
 import { adminAccessFile, adminUrlOf, defaultDataDir } from '../common/admin-access.js';
@@ -16,7 +16,8 @@ import { Publisher } from './link/publisher.js';
 import { Roster } from './link/roster.js';
 import { LinkService } from './link/service.js';
 import { ControlMetrics } from './metrics.js';
-import { Store } from './store/store.js';
+import { openChosenStore } from './store/choice.js';
+import type { Store } from './store/store.js';
 import { Tenancy } from './tenancy/tenancy.js';
 import { removeExpired } from './usage/retention.js';
 
@@ -43,7 +44,7 @@ async function run(options: Options): Promise<void> {
   source.watch((next) => (catalog.config = next));
 
   const url = options.database ?? config.store.url;
-  const store = await Store.open(url === undefined ? { folder: config.store.path ?? join(dataDir, 'store') } : { url });
+  const store = await openChosenStore({ dataDir, url, folder: config.store.path }, log);
   const [roster, metrics] = [new Roster(), new ControlMetrics()];
   const publisher = new Publisher({ store, roster, metrics, log });
   metrics.gauge('llmgw_control_pickers', 'Pickers that are connected.', () => roster.sessions.length);

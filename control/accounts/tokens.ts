@@ -33,7 +33,9 @@ export class AdminTokens {
   create(actor: string, name: string): Promise<string> {
     const token = generateToken();
     return this.store.write(async ({ tokens, audit }) => {
-      if (name === rootName || !(await tokens.add(name, hashApiKey(token)))) {
+      if (name === rootName)
+        throw new AdminError('conflict', "`root` is the token in control's data folder; choose another name");
+      if (!(await tokens.add(name, hashApiKey(token)))) {
         throw new AdminError('conflict', `a token is already named \`${name}\`; revoke it or choose another name`);
       }
       await audit.add([{ actor, action: 'token.create', target: name }]);

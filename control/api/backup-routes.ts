@@ -3,6 +3,7 @@ import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
 import { AdminError } from '../errors.js';
+import { restore } from '../tenancy/restore.js';
 import { flag } from './inputs.js';
 import type { Api, ApiParts } from './parts.js';
 import * as shapes from './shapes.js';
@@ -44,20 +45,8 @@ export function backupRoutes(api: Api, { store, publisher }: ApiParts): void {
     },
     async ({ actor, query, raw, socket }) => {
       socket.setTimeout(silenceLimitMs, () => socket.destroy());
-      const { rows, version } = await store.write(async ({ scopes, usage, backups, audit }) => {
-        const version = (await scopes.lockVersion()) + 1;
-        await usage.lock();
-        if (!query.replace && !(await backups.isEmpty())) {
-          throw new AdminError(
-            'conflict',
-            `${store.name} is not empty, and all that it holds would be lost; to go ahead, add --replace`,
-          );
-        }
-        const rows = await backups.load(linesOf(raw));
-        await audit.add([{ actor, action: 'store.restore', target: store.name }]);
-        return { rows, version };
-      });
-      return { rows, warnings: await publisher.publish(version) };
+      const { rows, version, warnings } = await restore(store, actor, linesOf(raw), query.replace);
+      return { rows, warnings: [...warnings, ...(await publisher.publish(version))] };
     },
   );
 }

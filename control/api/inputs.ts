@@ -4,7 +4,8 @@ import { settingNames, settings } from '../tenancy/scope.js';
 
 export const time = z.iso
   .datetime({ offset: true, error: 'must be a time such as 2026-03-14T09:00:00Z' })
-  .transform((text) => new Date(text));
+  .transform((text) => new Date(text))
+  .refine((date) => date.getTime() >= 0 && date.getUTCFullYear() < 9999, 'must be from 1970 to 9998');
 
 export const flag = z.stringbool().default(false);
 

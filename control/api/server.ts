@@ -97,6 +97,8 @@ function describe(error: FastifyError, log: Logger): Failure {
   if (error instanceof AdminError) return error;
   if (error instanceof UnavailableError) return { status: 503, code: 'store_unavailable', message };
   if (error instanceof UserError) return { status: 400, code: 'invalid_request', message };
+  if (statusCode === 415)
+    return { status: 415, code: 'invalid_request', message: 'send JSON, with `Content-Type: application/json`' };
   if (statusCode < 500) return { status: statusCode, code: 'invalid_request', message };
   log.error({ cause: message, stack: error.stack }, 'control failed on a request');
   return { status: 500, code: 'control_error', message: 'control failed on this request; see its log' };

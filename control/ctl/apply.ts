@@ -40,11 +40,14 @@ export function addApplyCommand(program: Command, context: Context): void {
   program
     .command('apply')
     .description('Bring organisations, teams, projects and keys into line with a YAML file, all at once or not at all.')
-    .requiredOption('-f, --file <file>', 'the tenancy')
+    .requiredOption('-f, --file <file>', 'the tenancy; - for standard input')
     .option('--dry-run', 'only show the difference')
     .option('--prune', "revoke and delete what the file's organisations hold beyond it")
     .action(async ({ file, dryRun = false, prune }: { file: string; dryRun?: boolean; prune?: boolean }) => {
-      const json: TenancyDocument = checkYaml(new YamlSource(file, await readYamlText(file)), document);
+      const json: TenancyDocument = checkYaml(
+        new YamlSource(file, await readYamlText(file === '-' ? '/dev/stdin' : file)),
+        document,
+      );
       await context.run<Reply<'applied'>>(['POST', '/apply', { json, query: { dry_run: dryRun, prune } }], (applied) =>
         difference(applied, dryRun),
       );

@@ -11,7 +11,7 @@ export function addBackupCommands(program: Command, context: Context): void {
   program
     .command('backup')
     .description('Save all tenancy, usage and audit entries, as of one moment, while the gateway runs.')
-    .argument('<file>', 'written with gzip, and readable only by you')
+    .argument('<file>', 'written with gzip, and readable only by you; one that exists is replaced')
     .action(async (file: string) => {
       if ((await stat(file).catch(() => undefined))?.isFile() === false)
         throw new UserError(`${file} is not a regular file; name a file to write`);
@@ -23,7 +23,7 @@ export function addBackupCommands(program: Command, context: Context): void {
         await rename(draft, file);
       } catch (cause) {
         await rm(draft, { force: true });
-        throw new UserError(`the backup to ${file} failed: ${messageOf(cause)}`, { cause });
+        throw new UserError(`the backup to ${file} failed: ${messageOf(cause).replace(/, \w+ '.*/, '')}`, { cause });
       }
       const { size: bytes } = await stat(file);
       context.print({ file, bytes }, () => `Saved ${bytes} bytes in ${file}.`);

@@ -2,7 +2,7 @@ import { type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { type AdminAccess, adminAccessFile } from '../../common/admin-access.js';
+import { type AdminAccess, adminAccessFile, defaultDataDir } from '../../common/admin-access.js';
 import { codeOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
 
@@ -15,15 +15,17 @@ interface Call {
   readonly upload?: Readable;
 }
 
-const silenceLimitMs = 120_000;
+/** Longer than control waits for its database, so that its answer comes first. A large change takes longer still. */
+const silenceLimitsMs = { usual: 40_000, large: 300_000 };
 
 /** Calls control's admin API. */
 export class AdminClient {
   private constructor(private readonly access: AdminAccess) {}
 
-  /** The data folder's token is never sent to an address from anywhere else. */
-  static async find(dataDir: string): Promise<AdminClient> {
-    const [url, token] = [process.env.LLMGW_ADMIN_URL?.trim(), process.env.LLMGW_ADMIN_TOKEN?.trim()];
+  /** A data folder that is given beats the environment. Its token is never sent to an address from anywhere else. */
+  static async find(givenDataDir: string | undefined): Promise<AdminClient> {
+    const [env, dataDir] = [givenDataDir === undefined ? process.env : {}, givenDataDir ?? defaultDataDir];
+    const [url, token] = [env.LLMGW_ADMIN_URL?.trim(), env.LLMGW_ADMIN_TOKEN?.trim()];
     if (token && !/^[\x21-\x7e]+$/.test(token)) throw new UserError('LLMGW_ADMIN_TOKEN must be ASCII without spaces');
     if (url) {
       if (!/^https?:$/.test(URL.parse(url)?.protocol ?? ''))
@@ -59,6 +61,7 @@ export class AdminClient {
     const url = new URL(`${this.access.url}/api/v1${path}`);
     for (const [name, value] of Object.entries(query))
       if (value !== undefined) url.searchParams.set(name, String(value));
+    const silenceLimitMs = silenceLimitsMs[upload || path === '/apply' ? 'large' : 'usual'];
     const type = upload ? 'application/x-ndjson' : json && 'application/json';
     const headers = { authorization: `Bearer ${this.access.token}`, ...(type && { 'content-type': type }) };
 
@@ -82,10 +85,12 @@ export class AdminClient {
       else request.end(json && JSON.stringify(json));
     });
     if (response.statusCode === 200) return response;
-    const { error } = (parseJson(await text(response).catch(() => '')) ?? {}) as { error?: { message?: string } };
+    const { error } = (parseJson(await text(response).catch(() => '')) ?? {}) as {
+      error?: { message?: string; code?: string };
+    };
+    if (error?.message && error.code !== 'unknown_url') throw new UserError(error.message);
     throw new UserError(
-      error?.message ??
-        `${this.#origin} answered with status ${response.statusCode ?? 0}; is it llmgw's admin address?`,
+      `${this.#origin} answered with status ${response.statusCode ?? 0}; is LLMGW_ADMIN_URL llmgw's admin address?`,
     );
   }
 

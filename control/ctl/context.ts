@@ -16,7 +16,7 @@ export class Context {
   }
 
   client(): Promise<AdminClient> {
-    return AdminClient.find(this.program.opts<{ dataDir: string }>().dataDir);
+    return AdminClient.find(this.program.opts<{ dataDir?: string }>().dataDir);
   }
 
   /** Makes one call, and prints its reply as JSON or for people. */
@@ -37,6 +37,6 @@ export function step(id: string): string {
     throw new UserError(
       "give the key's id and not the key; `llmgw-ctl keys list` shows each id with its key's first characters",
     );
-  if (/^\.*$/.test(id.trim())) throw new UserError('the id is empty');
+  if (/^\.*$/.test(id.trim())) throw new UserError('that is not an id');
   return encodeURIComponent(id.trim());
 }

@@ -76,13 +76,25 @@ export function addKeyCommands(program: Command, context: Context): void {
   keys
     .command('revoke')
     .description('Revoke a key for good. When this returns, the pickers refuse it.')
-    .argument('<id>')
-    .action((id: string) =>
-      context.run<Key>(
+    .argument('<id>', 'or the key itself, or its first 15 characters')
+    .action(async (given: string) => {
+      const id = given.startsWith('sk-llmgw-') ? await idByPrefix(context, given) : given;
+      await context.run<Key>(
         ['POST', `/keys/${step(id)}/revoke`],
         (key) => `Revoked ${key.id} (${key.project}/${key.name}).`,
-      ),
+      );
+    });
+}
+
+/** A key that has leaked is often all that there is to go by. It does not leave this process. */
+async function idByPrefix(context: Context, text: string): Promise<string> {
+  const keys = await (await context.client()).call<Key[]>('GET', '/keys', { query: { revoked: true } });
+  const [key, another] = keys.filter(({ prefix }) => prefix !== '' && text.startsWith(prefix));
+  if (!key || another)
+    throw new UserError(
+      `${key ? 'several keys begin' : 'no key now begins'} like that; give an id from \`llmgw-ctl keys list\``,
     );
+  return key.id;
 }
 
 function listed(keys: Key[]): string {

@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import { Option } from 'commander';
 import { defaultDataDir } from '../../common/admin-access.js';
 import { createProgram, runProgram } from '../../common/cli.js';
 import { addAdminCommands } from './admin.js';
@@ -15,7 +14,10 @@ const program = createProgram(
   'Operate llmgw. It finds control by LLMGW_ADMIN_URL and LLMGW_ADMIN_TOKEN, or in the data folder of a local `llmgw up`.',
 )
   .option('--json', 'print one JSON value')
-  .addOption(new Option('--data-dir <dir>', 'the data folder of a local `llmgw up`').default(defaultDataDir))
+  .option(
+    '--data-dir <dir>',
+    `the data folder of a local \`llmgw up\`, in place of the environment (default: ${defaultDataDir})`,
+  )
   .configureHelp({ showGlobalOptions: true });
 
 const context = new Context(program);

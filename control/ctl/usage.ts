@@ -38,7 +38,11 @@ export function addUsageCommands(program: Command, context: Context): void {
         .argParser(spanOf)
         .conflicts(['from', 'to']),
     )
-    .option('--from <when>', 'a date, a time, or a duration ago such as 7d', momentFlag(-1))
+    .option(
+      '--from <when>',
+      "a date, a time, or a duration ago such as 7d (default: the start of --to's month)",
+      momentFlag(-1),
+    )
     .option('--to <when>', 'the same; not included', momentFlag(-1))
     .option('--by <a,b>', `group by any of ${groupings.join(', ')}`, 'project,key,model')
     .option('--key <id>', 'only this key')

@@ -8,7 +8,8 @@ import type { SpendRow } from '../store/usage.js';
 import type { Scope } from '../tenancy/scope.js';
 
 export interface News {
-  readonly isSnapshot?: boolean;
+  /** Only in a snapshot. */
+  readonly restoredVersion?: number;
   readonly scopes?: readonly Scope[];
   readonly spend?: readonly SpendRow[];
 }
@@ -18,18 +19,17 @@ const clockSkewMs = 3_600_000;
 
 /** A picker that is new, or whose version is from before a restore or ahead of the store, gets a snapshot. */
 export async function newsSince({ scopes, usage }: Tables, since: number): Promise<News & { version: number }> {
-  const version = await scopes.version();
-  if (since <= version && since >= (await scopes.restoredVersion()))
-    return { version, scopes: await scopes.changedAfter(since) };
+  const [version, restoredVersion] = [await scopes.version(), await scopes.restoredVersion()];
+  if (since <= version && since >= restoredVersion) return { version, scopes: await scopes.changedAfter(since) };
   const spend = await usage.spendAt([Date.now() - clockSkewMs, Date.now() + clockSkewMs]);
-  return { version, isSnapshot: true, scopes: await scopes.list({}), spend };
+  return { version, restoredVersion, scopes: await scopes.list({}), spend };
 }
 
 /** Small enough that decoding one does not hold up a picker's requests. */
 const rowsPerPart = 500;
 
 export function partsOf(
-  { isSnapshot, scopes = [], spend = [] }: News,
+  { restoredVersion, scopes = [], spend = [] }: News,
   state: Pick<Update, 'version' | 'storedBatch' | 'pickers'>,
 ): Update[] {
   const contents: MessageInitShape<typeof UpdateSchema>[] = [
@@ -43,7 +43,8 @@ export function partsOf(
   ];
   return (contents.length > 0 ? contents : [{}]).map((content, i, all) =>
     Object.assign(create(UpdateSchema, content), state, {
-      startsSnapshot: i === 0 && isSnapshot === true,
+      startsSnapshot: i === 0 && restoredVersion !== undefined,
+      restoredVersion: BigInt(restoredVersion ?? 0),
       hasMore: i < all.length - 1,
     }),
   );

@@ -25,7 +25,7 @@ export async function openEmbedded(folder: string): Promise<Connections> {
   });
   const turns = new Serial();
   return {
-    name: `the store in ${folder}`,
+    name: `the embedded store in ${folder}`,
     connect: () =>
       new Promise((lend) => {
         void turns.run(

@@ -109,7 +109,11 @@ class Plan {
     if (this.#seen.has(place)) throw new AdminError('invalid_request', `\`${path}\` is listed twice; keep one`);
     this.#seen.add(place);
     const [before, another] = this.#live.get(place) ?? [];
-    if (another) throw new AdminError('conflict', `several keys are named \`${path}\`; revoke all but one`);
+    if (another)
+      throw new AdminError(
+        'conflict',
+        `several keys are named \`${path}\`, such as ${before?.id ?? ''} and ${another.id}; revoke all but one`,
+      );
     if (set.period && set.budget === undefined)
       throw new AdminError('invalid_request', `\`${path}\` has a \`period\` and no \`budget\`; give both`);
     return { before, after: { ...(before ?? newScope(kind, name, parent)), settings: patched({}, { set }) } };

@@ -104,7 +104,10 @@ export async function findGroup(scopes: ScopeTable, path: string): Promise<Scope
   if (group) return group;
   const kind = groupKinds[path.split('/').length - 1] ?? 'project';
   const known = (await scopes.list({ kinds: [kind] })).map((one) => one.path);
-  throw new AdminError('not_found', `there is no ${kind} \`${path}\`; ${suggest(path, known)}`);
+  throw new AdminError(
+    'not_found',
+    `there is no ${kind} \`${path}\` (\`llmgw-ctl ${kind}s create\` makes one); ${suggest(path, known)}`,
+  );
 }
 
 export async function findKey(scopes: ScopeTable, id: string): Promise<Scope> {

@@ -35,6 +35,7 @@ export function metersOf({ levels }: Caller, ledger: Ledger, epochMs: number): M
       ...rates,
       budget: {
         period,
+        history: ledger.history,
         endsInMs,
         limitMicros: budget.limitMicros,
         floorMicros: ledger.spentMicros(id, period),

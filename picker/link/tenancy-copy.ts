@@ -15,8 +15,18 @@ export class TenancyCopy {
 
   /** Takes all the parts of one update, so that no request sees half of it. */
   apply(parts: readonly Update[]): void {
-    for (const { startsSnapshot, scopes, removedScopes, spend, version, storedBatch, pickers } of parts) {
-      if (startsSnapshot) [this.directory, this.ledger.stored] = [new Directory(), new Totals()];
+    for (const {
+      startsSnapshot,
+      restoredVersion,
+      scopes,
+      removedScopes,
+      spend,
+      version,
+      storedBatch,
+      pickers,
+    } of parts) {
+      if (startsSnapshot)
+        [this.directory, this.ledger.stored, this.ledger.history] = [new Directory(), new Totals(), restoredVersion];
       for (const id of removedScopes) this.directory.remove(id);
       for (const scope of scopes) this.directory.set(scope);
       for (const { scopeId, period, micros } of spend) this.ledger.stored.set(scopeId, period, BigInt(micros));
@@ -28,7 +38,7 @@ export class TenancyCopy {
   /** The parts of an update that would bring an empty picker to this state. Nothing may be applied while they are read. */
   *snapshot(): Generator<Update> {
     const part = (fields: Parameters<typeof create<typeof UpdateSchema>>[1]): Update => create(UpdateSchema, fields);
-    yield part({ startsSnapshot: true, hasMore: true });
+    yield part({ startsSnapshot: true, restoredVersion: this.ledger.history, hasMore: true });
     for (const scopes of chunksOf(this.directory.scopes.values(), 500)) yield part({ scopes, hasMore: true });
     for (const totals of chunksOf(this.ledger.stored, 500)) {
       yield part({ spend: totals.map((total) => ({ ...total, micros: String(total.micros) })), hasMore: true });

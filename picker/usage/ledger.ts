@@ -43,6 +43,8 @@ export class Totals {
  * disk, so it knows as much after a restart, with or without control.
  */
 export class Ledger {
+  /** Changes when a backup is restored, which can lower a total. */
+  history = 0n;
   stored = new Totals();
   readonly spooled = new Totals();
 

@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { hashApiKey } from '../../common/api-key.js';
+import { packagePath } from '../../common/package.js';
 import { Admin, verdictOf, withKey } from '../harness/admin.js';
 import { Command } from '../harness/command.js';
 import { Gateway } from '../harness/gateway.js';
@@ -37,8 +38,8 @@ describe('a key', () => {
     const { id, key } = await admin.json('keys', 'create', '--name', 'web', '--project', 'acme/search/prod');
     expect(await chatWith(key)).toBe('served');
     await expect.poll(async () => (await admin.call('GET', `/keys/${id}`)).last_used_at).not.toBeNull();
-    expect((await admin.ctl('keys', 'revoke', key)).stderr).toMatch(/^give the key's id and not the key/);
-    expect(await admin.ctl('keys', 'revoke', id)).toEqual({
+    expect((await admin.ctl('keys', 'show', key)).stderr).toMatch(/^give the key's id and not the key/);
+    expect(await admin.ctl('keys', 'revoke', key)).toEqual({
       code: 0,
       stdout: `Revoked ${id} (acme/search/prod/web).\n`,
       stderr: '',
@@ -281,7 +282,12 @@ describe('administration', () => {
     ['POST', '/keys', { name: 'k', settings: { rpm: -1 } }, '`settings.rpm`'],
     ['POST', '/keys', { name: 'k', settings: { period: 'day' } }, 'give `budget` too'],
     ['POST', '/keys', { name: 'k', expires_at: '2020-01-01T00:00:00Z' }, 'already have expired'],
-    ['PATCH', '/limits', { path: 'locl', set: { rpm: 1 } }, 'there is no org `locl`; did you mean `local`?'],
+    [
+      'PATCH',
+      '/limits',
+      { path: 'locl', set: { rpm: 1 } },
+      'there is no org `locl` (`llmgw-ctl orgs create` makes one); did you mean `local`?',
+    ],
     ['POST', '/orgs', { path: 'local' }, 'exists already'],
     ['GET', '/keys/%00', undefined, '`id`: must be one line'],
     ['GET', '/usage?by=teem', undefined, '`by.0`'],
@@ -292,6 +298,14 @@ describe('administration', () => {
       4,
       expect.stringContaining(message),
     ]);
+  });
+
+  test('an export that cannot be written fails', () => {
+    const args = [packagePath('dist/control/ctl/main.js'), 'usage', '--csv', '--data-dir', gateway.folder.path];
+    const { status, stderr } = spawnSync('sh', ['-c', '"$@" > /dev/full', 'sh', process.execPath, ...args], {
+      encoding: 'utf8',
+    });
+    expect([status, stderr]).toEqual([1, expect.stringContaining('cannot write its result: ENOSPC')]);
   });
 
   test('llmgw-ctl finds a local `llmgw up` by its data folder, and says so when there is none', async () => {

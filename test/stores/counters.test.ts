@@ -18,6 +18,7 @@ afterAll(() => (script.close(), redis.stop()));
 
 const budget = (limit: bigint, floorMicros = 0n, period = '2027-01') => ({
   period,
+  history: 0n,
   endsInMs: 1e6,
   limitMicros: limit,
   floorMicros,

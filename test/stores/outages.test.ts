@@ -199,6 +199,19 @@ test('with Redis suspended, limits still hold, and what it runs late is charged 
     .toMatchObject({ rpm: { used: 3 }, budget: { remaining: 1000 - 96 }, concurrency: { used: 0 } });
 });
 
+test('a wrong password for Redis stops the start, and the right one works', async () => {
+  const redis = await forThisTest(Redis.start());
+  redis.call('config', 'set', 'requirepass', 'right');
+  const withPassword = (password: string) =>
+    forThisTest(ByHand.prepare({ models: models(), redis: { url: redis.url.replace('//', `//:${password}@`) } }));
+  await expect((await withPassword('wrong')).startPicker()).rejects.toThrow(
+    /exited with 1:\nRedis refuses the picker \(WRONGPASS.*\n$/,
+  );
+  const stack = await withPassword('right');
+  await stack.startPicker();
+  expect(await stack.metric('llmgw_redis_up')).toEqual([1]);
+});
+
 test('`on_outage: deny` refuses limited keys with 503 while Redis is away, and no others', async () => {
   const { redis, admin, send } = await start({ redisOptions: { on_outage: 'deny' } });
   const [limited, unlimited] = [await admin.createKey({ rpm: 100 }), await admin.createKey()];

@@ -150,11 +150,30 @@ test('backup and restore move an embedded store to PostgreSQL, with its keys, sp
     'served',
     'budget_exceeded',
   ]);
+  await expect.poll(() => after.usage()).toMatchObject({ units: 16 });
   await after.call('POST', `/keys/${id}/revoke`);
   expect((await after.call('GET', '/audit?limit=3')).map(({ action }) => action)).toEqual([
     'key.revoke',
     'store.restore',
     'store.backup',
+  ]);
+
+  // The spend since the backup is gone, so the budget has room again.
+  expect((await after.ctl('restore', file, '--replace')).stderr).toBe(
+    `warning: keys that were revoked after the backup work again (1): ${id}\n`,
+  );
+  expect(await verdictOf(chat(moved))).toBe('served');
+
+  await moved.command.stop();
+  const forgetful = Command.llmgw('llmgw-control', [
+    '--config',
+    join(moved.folder.path, 'llmgw.yaml'),
+    '--data-dir',
+    moved.folder.path,
+  ]);
+  expect([await forgetful.exited, forgetful.stderr]).toEqual([
+    1,
+    expect.stringMatching(/^the last start used the database at .*; give --database again/),
   ]);
 });
 

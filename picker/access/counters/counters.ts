@@ -10,6 +10,8 @@ export interface Meter {
   readonly concurrency?: number;
   readonly budget?: {
     readonly period: string;
+    /** With the period, it names the counter. */
+    readonly history: bigint;
     readonly endsInMs: number;
     readonly limitMicros: bigint;
     /** What the usage records show. The counter is raised to it first, and that is how every kind of loss is repaired. */

@@ -16,7 +16,7 @@ class ScopeCounters {
   readonly window = new Window();
   readonly running = new Set<string>();
   holds = 0;
-  budget = { period: '', usedMicros: 0n };
+  budget = { name: '', usedMicros: 0n };
 }
 
 interface Hold {
@@ -96,7 +96,8 @@ export class MemoryCounters implements Counters {
     this.#scopes.set(scopeId, scope);
     scope.window.slideTo(this.#second);
     // The holds of the last period keep the old object, and settle into that.
-    if (budget && scope.budget.period !== budget.period) scope.budget = { period: budget.period, usedMicros: 0n };
+    const name = budget && `${budget.period}:${budget.history}`;
+    if (name && scope.budget.name !== name) scope.budget = { name, usedMicros: 0n };
     if (budget && scope.budget.usedMicros < budget.floorMicros) scope.budget.usedMicros = budget.floorMicros;
     return scope;
   }

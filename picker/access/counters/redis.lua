@@ -5,7 +5,7 @@
 --   :holds                  hash   what each open hold has reserved
 --   :window:SCOPE           hash   `requests` and `tokens` of the last minute; `rS` and `tS` for each second S since `from`
 --   :running:SCOPE          set    request ids
---   :budget:SCOPE:PERIOD    int    micro-units spent and reserved
+--   :budget:SCOPE:PERIOD:H  int    micro-units spent and reserved
 -- Money travels as text, because Lua's numbers would round it. Only comparisons go through them.
 
 local WINDOW_SECONDS = 60
@@ -112,7 +112,7 @@ local function read(meter)
 
   local budget = meter.budget
   if budget then
-    part.budget = lapses .. ':budget:' .. meter.scopeId .. ':' .. budget.period
+    part.budget = lapses .. ':budget:' .. meter.scopeId .. ':' .. budget.period .. ':' .. budget.history
     scope.used, scope.limit = redis.call('GET', part.budget), tonumber(budget.limitMicros)
     if not scope.used or tonumber(scope.used) < tonumber(budget.floorMicros) then
       scope.used = budget.floorMicros

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { chunksOf } from '../../../common/chunks.js';
-import { messageOf } from '../../../common/errors.js';
+import { messageOf, UserError } from '../../../common/errors.js';
 import type { Logger } from '../../../common/logging.js';
 import type { Claim, Counters, HoldId, Meter, Used, Verdict } from './counters.js';
 import type { MemoryCounters } from './memory.js';
@@ -35,7 +35,14 @@ export class SharedCounters implements Counters {
 
   async start(): Promise<void> {
     await this.parts.redis.firstAttempt();
-    await this.parts.redis.probe().catch(this.#failed);
+    await this.parts.redis.probe().catch((cause: unknown) => {
+      // An outage passes, and this does not.
+      if (/^(WRONGPASS|NOAUTH|NOPERM)/.test(messageOf(cause)))
+        throw new UserError(`Redis refuses the picker (${messageOf(cause)}); check the user and password in its URL`, {
+          cause,
+        });
+      this.#failed(cause);
+    });
   }
 
   async reserve(claim: Claim): Promise<Verdict | undefined> {

@@ -41,7 +41,10 @@ export function parseTrace(name: string, text: string): Trace {
     const parsed = schema.safeParse(fields);
     if (parsed.success) return parsed.data;
     const field = parsed.error.issues[0]?.path[0];
-    const cause = field === undefined ? 'this is not a JSON object' : `\`${String(field)}\` is missing or not valid`;
+    const cause =
+      field === undefined
+        ? 'this is not a JSON object'
+        : `\`${String(field)}\` is missing or not valid${field === 'timestamp' ? '; give milliseconds in JSON, and 2023-11-16 18:15:46 in CSV' : ''}`;
     throw new UserError(`${name}:${line.number}: ${cause}`);
   };
 

@@ -1,0 +1,37 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { UserError } from '../../common/errors.js';
+import type { Logger } from '../../common/logging.js';
+import { StateFile } from '../../common/state-file.js';
+import { Store } from './store.js';
+
+interface Choice {
+  readonly dataDir: string;
+  readonly url: string | undefined;
+  readonly folder: string | undefined;
+}
+
+/** Pickers take any store's word, and hand it their usage. So a forgotten URL must not quietly put the embedded store in its place. */
+export async function openChosenStore({ dataDir, url, folder }: Choice, log: Logger): Promise<Store> {
+  const file = new StateFile(
+    join(dataDir, 'last-store.json'),
+    1,
+    z.object({ name: z.string(), embedded: z.boolean() }),
+  );
+  const last = await file.read();
+  const embedded = url === undefined;
+  if (embedded && last?.embedded === false) {
+    throw new UserError(
+      `the last start used ${last.name}; give --database again, or remove ${file.path} to use the embedded store`,
+    );
+  }
+  const store = await Store.open(embedded ? { folder: folder ?? join(dataDir, 'store') } : { url });
+  if (last && last.name !== store.name) {
+    log.warn(
+      { last: last.name, store: store.name },
+      'this is another store than last time; if it lacks the keys, restore a backup',
+    );
+  }
+  await file.write({ name: store.name, embedded });
+  return store;
+}
