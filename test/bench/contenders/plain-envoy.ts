@@ -1,6 +1,6 @@
 import { type Address, addressOfUrl, formatAddress } from '../../../common/address.js';
 import { freeAddress } from '../../../deploy/local/ports.js';
-import { answers } from '../../../deploy/local/supervisor.js';
+import { answers } from '../../../deploy/local/local-call.js';
 import { extension, type JsonObject, socketAddress, typed } from '../../../envoy/config-parts.js';
 import { Command } from '../../harness/command.js';
 import { type Contender, envoyWorkers, model } from './contender.js';

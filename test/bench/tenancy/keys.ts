@@ -34,11 +34,11 @@ async function start({ engineUrl, createDatabase, teardown }: Setup, keys: numbe
   const { changes } = await admin.call('POST', '/apply', { orgs: [{ name: 'org', teams }] });
   const random = seededRandom(1);
 
-  /** The picker's CPU for each request, sent with a key drawn from all of them. */
-  const cpuMsPerRequest = async (requests: number): Promise<number> => {
+  /** The picker's CPU for each request, sent with a key drawn from the first `inUse`. */
+  const cpuMsPerRequest = async (requests: number, inUse = keys): Promise<number> => {
     const cpu = countCpu({ picker: gateway.pidOf('picker') });
     await inParallel({ count: requests, width: 8 }, async () => {
-      const verdict = await verdictOf(gateway.chat({}, withKey(secretOf(Math.floor(random() * keys)))));
+      const verdict = await verdictOf(gateway.chat({}, withKey(secretOf(Math.floor(random() * inUse)))));
       if (verdict !== 'served') throw new Error(`a request got ${verdict}`);
     });
     return (cpu().picker ?? NaN) / requests;
@@ -60,6 +60,7 @@ async function start({ engineUrl, createDatabase, teardown }: Setup, keys: numbe
 export async function compareKeyCounts(setup: Setup): Promise<string> {
   const sides = [await start(setup, fewKeys), await start(setup, setup.keys)];
   for (const side of sides) await side.cpuMsPerRequest(setup.requests);
+  const [fewOfTen = [], manyOfTen = []] = await inTurns(sides, (side) => side.cpuMsPerRequest(setup.requests, fewKeys));
   const [few = [], many = []] = await inTurns(sides, (side) => side.cpuMsPerRequest(setup.requests));
   const changes = await inTurns(sides, (side, round) => side.changeOne(1e6 + round));
   const [fewMs = [], manyMs = []] = changes.map((side) => side.map(({ ms }) => ms));
@@ -77,7 +78,8 @@ export async function compareKeyCounts(setup: Setup): Promise<string> {
   ];
   return table([
     ['', `${fewKeys} keys`, `${setup.keys.toLocaleString('en')} keys`, 'Ratio'],
-    row("The picker's CPU per request, ms", few, many),
+    row("The picker's CPU per request, with ten keys in use, ms", fewOfTen, manyOfTen),
+    row('The same, with all keys in use, ms', few, many),
     row('Changing one key, until the picker has it, ms', fewMs, manyMs),
     ['Keys sent for that', ...changes.map((side) => `${median(side.map(({ sent }) => sent))}`), ''],
   ]);
