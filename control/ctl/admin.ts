@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { integerFlag } from '../../common/cli.js';
+import { sheet, table } from '../../common/tables.js';
 import type { Context, Reply } from './context.js';
-import { describeFields, sheet, table } from './output.js';
+import { describeFields } from './describe.js';
 import { momentFlag } from './values.js';
 
 export function addAdminCommands(program: Command, context: Context): void {

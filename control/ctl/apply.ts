@@ -6,7 +6,7 @@ import { YamlSource } from '../../common/config/yaml-source.js';
 import type { TenancyDocument } from '../tenancy/apply.js';
 import { groupName, label } from '../tenancy/scope.js';
 import type { Context, Reply } from './context.js';
-import { describeFields } from './output.js';
+import { describeFields } from './describe.js';
 import { moment, written } from './values.js';
 
 const maxEntries = 100_000;

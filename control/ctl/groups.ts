@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { UserError } from '../../common/errors.js';
+import { table } from '../../common/tables.js';
 import { groupKinds } from '../tenancy/scope.js';
 import type { Context, Reply } from './context.js';
-import { describeSettings, table } from './output.js';
+import { describeSettings } from './describe.js';
 import { patchOf, type SettingFlags, withSettingFlags, withUnsetFlag } from './values.js';
 
 type Group = Reply<'group'>;

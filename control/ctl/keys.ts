@@ -2,8 +2,9 @@ import type { Command } from 'commander';
 import { flagOf } from '../../common/cli.js';
 import * as is from '../../common/config/values.js';
 import { UserError } from '../../common/errors.js';
+import { sheet, table } from '../../common/tables.js';
 import { type Context, type Reply, step } from './context.js';
-import { describeSettings, sheet, table } from './output.js';
+import { describeSettings } from './describe.js';
 import { momentFlag, patchOf, type SettingFlags, withSettingFlags, withUnsetFlag } from './values.js';
 
 type Key = Reply<'key'>;

@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { UserError } from '../../common/errors.js';
 import { periodEndMs, periodName } from '../../common/money.js';
+import { csv, sheet, table } from '../../common/tables.js';
 import { groupings } from '../api/shapes.js';
 import { type Context, type Reply, step } from './context.js';
-import { csv, sheet, table } from './output.js';
 import { moment, momentFlag } from './values.js';
 
 interface Span {

@@ -1,4 +1,5 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
@@ -24,7 +25,7 @@ async function run(name: Parameters<typeof Command.llmgw>[0], ...args: string[])
   return { code: await command.exited, stdout: command.stdout, stderr: command.stderr };
 }
 
-test.each(['llmgw', 'llmgw-control', 'llmgw-ctl', 'llmgw-picker', 'llmgw-sim'] as const)(
+test.each(['llmgw', 'llmgw-agent', 'llmgw-control', 'llmgw-ctl', 'llmgw-picker', 'llmgw-sim'] as const)(
   '%s has --help and --version',
   async (name) => {
     expect(await run(name, '--version')).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
@@ -42,6 +43,17 @@ test('every command that reads a config gives the same file, line and fix', asyn
   expect(await run('llmgw', 'envoy-config', '--config', typo)).toEqual(failure);
   expect(await run('llmgw-picker', '--config', typo)).toEqual(failure);
   expect(await run('llmgw-control', '--config', typo, '--data-dir', folder.path)).toEqual(failure);
+});
+
+test('llmgw-agent discover describes this host, for people and as JSON', async () => {
+  const config = file('agent.yaml', `discovery: { nvidia_smi: ${folder.path}/absent, sysfs: ${folder.path} }`);
+  expect(await run('llmgw-agent', 'discover', '--config', config)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('No GPU was found.'),
+    stderr: '',
+  });
+  const { stdout } = await run('llmgw-agent', 'discover', '--config', config, '--json');
+  expect(JSON.parse(stdout)).toMatchObject({ host: { cpus: availableParallelism() }, gpus: [], ports: [] });
 });
 
 test('the example config is valid, and envoy/example.yaml is what it renders to', async () => {

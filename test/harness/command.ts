@@ -8,6 +8,7 @@ import { packagePath } from '../../common/package.js';
 
 const entries = {
   llmgw: 'dist/deploy/local/main.js',
+  'llmgw-agent': 'dist/agent/main.js',
   'llmgw-control': 'dist/control/main.js',
   'llmgw-ctl': 'dist/control/ctl/main.js',
   'llmgw-picker': 'dist/picker/main.js',
