@@ -22,6 +22,7 @@ export function backupRoutes(api: Api, { store, publisher }: ApiParts): void {
       schema: { tags, summary: 'Stream all tenancy, usage and audit entries as of one moment.', produces: [mediaType] },
     },
     async ({ actor, socket }, reply) => {
+      await publisher.collectUsage();
       await store.tables.audit.add([{ actor, action: 'store.backup', target: store.name }]);
       socket.setTimeout(silenceLimitMs, () => socket.destroy());
       const lines = new PassThrough();

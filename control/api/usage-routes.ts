@@ -28,7 +28,7 @@ const reportQuery = z.strictObject({
   model: term.optional(),
 });
 
-export function usageRoutes(api: Api, { store }: ApiParts): void {
+export function usageRoutes(api: Api, { store, publisher }: ApiParts): void {
   api.get(
     '/usage',
     {
@@ -39,7 +39,8 @@ export function usageRoutes(api: Api, { store }: ApiParts): void {
         response: shapes.answers(shapes.report),
       },
     },
-    ({ query }) => {
+    async ({ query }) => {
+      await publisher.collectUsage();
       const {
         to = new Date(periodEndMs('month', Date.now())),
         from = new Date(periodName('month', to.getTime() - 1)),
@@ -59,6 +60,7 @@ export function usageRoutes(api: Api, { store }: ApiParts): void {
       },
     },
     async ({ params }) => {
+      await publisher.collectUsage();
       const [row] = await store.tables.usage.find([params.id.trim().toLowerCase()]);
       if (!row) {
         throw new AdminError(

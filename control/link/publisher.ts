@@ -15,6 +15,7 @@ export interface LinkParts {
 }
 
 const acknowledgementLimitMs = 10_000;
+const collectionLimitMs = 2000;
 
 /** Keeps the pickers in step with the store. It reads and sends in turns, so no update overtakes an earlier one. */
 export class Publisher {
@@ -33,6 +34,17 @@ export class Publisher {
     return roster
       .behind(version)
       .map(({ id }) => `the picker ${id} has not confirmed the change; if it still serves, it does so without it`);
+  }
+
+  /** Has the pickers deliver their usage now, so that a report includes a request that has just ended. It waits only briefly. */
+  async collectUsage(): Promise<void> {
+    const endMs = performance.now() + collectionLimitMs;
+    const asked = this.parts.roster.sessions
+      .filter(({ sentVersion }) => sentVersion !== Infinity)
+      .map((session) => ({ session, count: ++session.deliveries.asked }));
+    void this.#turns.run(() => asked.forEach(({ session }) => this.send(session, { wantsUsage: true })));
+    while (asked.some(({ session, count }) => session.deliveries.made < count) && performance.now() < endMs)
+      await sleep(5);
   }
 
   /** Says whether the task succeeded. An outage is logged once. */

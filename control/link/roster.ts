@@ -12,6 +12,8 @@ export interface Session {
   storedBatch: string | undefined;
   /** How many it was last told that there are. */
   pickers: number;
+  /** How often it has been asked for its usage, and how often it has answered. */
+  readonly deliveries: { asked: number; made: number };
 }
 
 /** A picker that can reconnect does so well within `awaitedMs`. One that cannot may be cut off, and still serving. */

@@ -40,6 +40,7 @@ export class LinkService {
       if (message.case === 'hello') session ??= this.#greet(stream, message.value);
       else if (session && message.case === 'appliedVersion') session.appliedVersion = Number(message.value);
       else if (session && message.case === 'usage') void this.#take(session, message.value);
+      else if (session && message.case === 'usageDelivered') session.deliveries.made++;
       else if (message.case === 'goodbye') saidGoodbye = true;
     });
     const finish = (): void => {
@@ -65,6 +66,7 @@ export class LinkService {
       appliedVersion: -1,
       storedBatch: undefined,
       pickers: 0,
+      deliveries: { asked: 0, made: 0 },
     };
     roster.join(session);
     void this.publisher

@@ -12,6 +12,7 @@ export interface News {
   readonly restoredVersion?: number;
   readonly scopes?: readonly Scope[];
   readonly spend?: readonly SpendRow[];
+  readonly wantsUsage?: boolean;
 }
 
 /** A picker's clock may be on the other side of midnight. */
@@ -29,7 +30,7 @@ export async function newsSince({ scopes, usage }: Tables, since: number): Promi
 const rowsPerPart = 500;
 
 export function partsOf(
-  { restoredVersion, scopes = [], spend = [] }: News,
+  { restoredVersion, scopes = [], spend = [], wantsUsage }: News,
   state: Pick<Update, 'version' | 'storedBatch' | 'pickers'>,
 ): Update[] {
   const contents: MessageInitShape<typeof UpdateSchema>[] = [
@@ -41,7 +42,7 @@ export function partsOf(
       spend: some.map(({ scope_id: scopeId, period, micros }) => ({ scopeId, period, micros })),
     })),
   ];
-  return (contents.length > 0 ? contents : [{}]).map((content, i, all) =>
+  return (contents.length > 0 ? contents : [{ wantsUsage }]).map((content, i, all) =>
     Object.assign(create(UpdateSchema, content), state, {
       startsSnapshot: i === 0 && restoredVersion !== undefined,
       restoredVersion: BigInt(restoredVersion ?? 0),

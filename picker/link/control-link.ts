@@ -30,7 +30,12 @@ interface Parts {
 type Stream = ClientDuplexStream<PickerMessage, Update>;
 
 const reconnectMs = 250;
-const batchMs = 250;
+
+/** A batch costs control and the picker far more than a record does. */
+const batchMs = 1000;
+
+/** For Envoy to report a request that has just ended. */
+const accessLogLagMs = 150;
 
 /** The picker's one stream to control: tenancy comes down it, and usage goes up. No request waits for it. */
 export class ControlLink {
@@ -113,7 +118,7 @@ export class ControlLink {
     }
   }
 
-  async #apply(parts: readonly Update[], { version, storedBatch }: Update): Promise<void> {
+  async #apply(parts: readonly Update[], { version, storedBatch, wantsUsage }: Update): Promise<void> {
     const { tenancy, spool, log } = this.parts;
     // In one step, or a request could see a batch's cost twice or not at all.
     tenancy.apply(parts);
@@ -131,6 +136,7 @@ export class ControlLink {
     this.isSynced = true;
     if (this.#batchInFlight === storedBatch) this.#batchInFlight = undefined;
     if (spool.hasBacklog) void this.#deliver();
+    if (wantsUsage) void this.#deliverAtOnce();
   }
 
   /** With a full disk, a change is in force all the same, but it is not acknowledged. */
@@ -146,6 +152,15 @@ export class ControlLink {
         );
       this.#isSaved = false;
     }
+  }
+
+  async #deliverAtOnce(): Promise<void> {
+    const { spool } = this.parts;
+    await sleep(accessLogLagMs);
+    spool.seal();
+    void this.#deliver();
+    await until(() => !spool.hasBacklog, batchMs);
+    this.#send({ case: 'usageDelivered', value: true });
   }
 
   async #deliver(): Promise<void> {
