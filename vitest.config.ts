@@ -1,7 +1,17 @@
 import { defineConfig } from 'vitest/config';
 
-const realProcesses = { testTimeout: 60_000, hookTimeout: 60_000, expect: { poll: { timeout: 20_000, interval: 25 } } };
-const forGateways = ['test/harness/install-envoy.ts', 'test/harness/make-empty-store.ts'];
+/** A folder of tests that start real processes. */
+const suite = (name: string, globalSetup: string[] = [], setupFiles: string[] = []) => ({
+  test: {
+    name,
+    include: [`test/${name}/**/*.test.ts`],
+    globalSetup: ['test/harness/install-envoy.ts', 'test/harness/make-empty-store.ts', ...globalSetup],
+    setupFiles,
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    expect: { poll: { timeout: 20_000, interval: 25 } },
+  },
+});
 
 export default defineConfig({
   test: {
@@ -15,31 +25,10 @@ export default defineConfig({
           testTimeout: 120_000,
         },
       },
-      {
-        test: {
-          name: 'e2e',
-          include: ['test/e2e/**/*.test.ts'],
-          globalSetup: forGateways,
-          ...realProcesses,
-        },
-      },
-      {
-        test: {
-          name: 'stores',
-          include: ['test/stores/**/*.test.ts'],
-          globalSetup: [...forGateways, 'test/harness/install-stores.ts'],
-          setupFiles: 'test/harness/midnight.ts',
-          ...realProcesses,
-        },
-      },
-      {
-        test: {
-          name: 'engines',
-          include: ['test/engines/**/*.test.ts'],
-          globalSetup: [...forGateways, 'test/harness/install-llamacpp.ts'],
-          ...realProcesses,
-        },
-      },
+      suite('e2e'),
+      suite('soak'),
+      suite('stores', ['test/harness/install-stores.ts'], ['test/harness/midnight.ts']),
+      suite('engines', ['test/harness/install-llamacpp.ts']),
     ],
   },
 });
