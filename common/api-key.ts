@@ -11,3 +11,7 @@ export function generateApiKey(): string {
 export function hashApiKey(key: string): string {
   return hash('sha256', key, 'hex');
 }
+
+export function bearerToken(authorization: string | undefined): string | undefined {
+  return /^bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
+}

@@ -11,18 +11,14 @@ const maxOutputLength = 64 * 2 ** 20;
 
 /** A program that may be missing, or may hang in a driver where not even SIGKILL reaches it. */
 export class Tool {
-  #isStuck = false;
-
   constructor(
     private readonly program: string,
     private readonly limitMs: number,
   ) {}
 
-  /** Never rejects, and never waits beyond the limit. While one run is stuck, no other is started. */
+  /** Never rejects, and never waits beyond the limit. */
   run(...args: string[]): Promise<ToolResult> {
     const hung = { kind: 'hung', cause: `${this.program} gave no answer within ${this.limitMs / 1000} s` } as const;
-    if (this.#isStuck) return Promise.resolve({ output: '', failure: hung });
-
     return new Promise((resolve) => {
       const child = spawn(this.program, args, {
         stdio: ['ignore', 'pipe', 'pipe'],
@@ -33,10 +29,9 @@ export class Tool {
         .setEncoding('utf8')
         .on('data', (text: string) => (output += output.length < maxOutputLength ? text : ''));
       child.stderr.setEncoding('utf8').on('data', (text: string) => (errors = (errors + text).slice(0, 1000)));
-      child.on('exit', () => (this.#isStuck = false));
 
       const timer = setTimeout(() => {
-        this.#isStuck = child.kill('SIGKILL');
+        child.kill('SIGKILL');
         for (const stream of [child.stdout, child.stderr]) stream.destroy();
         child.unref();
         resolve({ output: '', failure: hung });

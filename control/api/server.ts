@@ -9,6 +9,7 @@ import {
 } from 'fastify-type-provider-zod';
 import { cannotListen } from '../../common/address.js';
 import { adminUrlOf } from '../../common/admin-access.js';
+import { bearerToken } from '../../common/api-key.js';
 import type { Config } from '../../common/config/schema.js';
 import { UnavailableError, UserError } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
@@ -66,7 +67,7 @@ export async function serveAdmin(config: Config, parts: ApiParts): Promise<Fasti
   await server.register(
     (api, _options, done) => {
       api.decorateRequest('actor', '').addHook('onRequest', async (request) => {
-        request.actor = await parts.tokens.holderOf(/^bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]);
+        request.actor = await parts.tokens.holderOf(bearerToken(request.headers.authorization));
       });
       for (const addRoutes of [groupRoutes, keyRoutes, usageRoutes, adminRoutes, backupRoutes]) addRoutes(api, parts);
       done();

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { commaList } from '../../common/comma-list.js';
 import { periodEndMs, periodName, toUnits } from '../../common/money.js';
 import { AdminError } from '../errors.js';
 import { path } from '../tenancy/scope.js';
@@ -15,12 +16,7 @@ const reportQuery = z.strictObject({
   by: z
     .string()
     .default('project,key,model')
-    .transform((names) =>
-      names
-        .split(',')
-        .map((name) => name.trim())
-        .filter(Boolean),
-    )
+    .transform(commaList)
     .pipe(z.array(z.enum(shapes.groupings)).max(20))
     .describe(`Any of ${shapes.groupings.join(', ')}, with commas.`),
   key: term.optional(),

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { commaList } from '../../common/comma-list.js';
 import { UserError } from '../../common/errors.js';
 import { periodEndMs, periodName } from '../../common/money.js';
 import { csv, sheet, table } from '../../common/tables.js';
@@ -54,7 +55,7 @@ export function addUsageCommands(program: Command, context: Context): void {
       const report = await (
         await context.client()
       ).call<Reply<'report'>>('GET', '/usage', { query: { ...flags, ...period } });
-      const by = [...new Set(flags.by.split(',').map((name) => name.trim()))].filter(Boolean);
+      const by = [...new Set(commaList(flags.by))];
       const labels = by.flatMap((name) => (name === 'key' ? ['key', 'key_id'] : name));
       if (asCsv) process.stdout.write(csv([...labels, ...figures], report.rows));
       else context.print(report, () => tabled(report, labels));

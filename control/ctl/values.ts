@@ -2,6 +2,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { z } from 'zod';
 import { flagOf } from '../../common/cli.js';
+import { commaList } from '../../common/comma-list.js';
 import * as is from '../../common/config/values.js';
 import { periods } from '../../common/money.js';
 import { suggest } from '../../common/suggest.js';
@@ -49,12 +50,6 @@ export interface SettingFlags extends Omit<Settings, 'routing_profile' | 'isolat
   readonly unset?: (keyof Settings)[];
 }
 
-const listIn = (text: string): string[] =>
-  text
-    .split(',')
-    .map((item) => item.trim())
-    .filter(Boolean);
-
 export function withSettingFlags(command: Command): Command {
   return command
     .option('--rpm <n>', 'requests in any minute', flagOf(written.rpm))
@@ -67,7 +62,7 @@ export function withSettingFlags(command: Command): Command {
     )
     .option('--period <day|month>', "the budget's period, in UTC (default: month)", flagOf(written.period))
     .option('--models <a,b>', "the models allowed; '' allows none", (text) =>
-      listIn(text).map((name) => flagOf(is.name)(name)),
+      commaList(text).map((name) => flagOf(is.name)(name)),
     )
     .option('--band <name>', 'the priority band', flagOf(written.band))
     .option('--routing-profile <name>', "replaces each model's own", flagOf(written.routing_profile))
@@ -76,7 +71,7 @@ export function withSettingFlags(command: Command): Command {
 
 export function withUnsetFlag(command: Command): Command {
   return command.option('--unset <a,b>', `remove settings: ${settingNames.join(', ')}`, (text) =>
-    listIn(text.replaceAll('-', '_')).map((name) => {
+    commaList(text.replaceAll('-', '_')).map((name) => {
       const known = settingNames.find((one) => one === name);
       if (!known) throw new InvalidArgumentError(`There is no setting \`${name}\`; ${suggest(name, settingNames)}`);
       return known;

@@ -1,4 +1,4 @@
-import { hashApiKey } from '../../common/api-key.js';
+import { bearerToken, hashApiKey } from '../../common/api-key.js';
 import { suggest } from '../../common/suggest.js';
 import type { AdmissionPolicy } from '../admission/policy.js';
 import type { Snapshot } from '../endpoints/snapshot.js';
@@ -18,7 +18,7 @@ export function authenticate(
   if (callers === 'anyone') return selfDeclared(admission, headers);
 
   // Some clients fill both headers, one of them with a placeholder.
-  const bearer = /^bearer +(\S+)$/i.exec(headers.get('authorization') ?? '')?.[1];
+  const bearer = bearerToken(headers.get('authorization'));
   const offered = [bearer, headers.get('x-api-key')].filter((key) => key !== undefined);
   const found = offered
     .map(hashApiKey)

@@ -2,6 +2,7 @@ import { lookup } from 'node:dns/promises';
 import { addressOfUrl, formatAddress } from '../../common/address.js';
 import { codeOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
+import { Serial } from '../../common/serial.js';
 import type { EndpointDiscovery } from './eds.js';
 import type { Fleet } from './fleet.js';
 import type { Snapshot } from './snapshot.js';
@@ -16,7 +17,7 @@ const lookupLimitMs = 2000;
 export class FleetUpdater {
   #addresses = new Map<string, string>();
   readonly #unresolved = new Set<string>();
-  #lastUpdate: Promise<void> = Promise.resolve();
+  readonly #updates = new Serial();
 
   constructor(
     private readonly fleet: Fleet,
@@ -26,8 +27,7 @@ export class FleetUpdater {
 
   /** Without an argument it keeps the snapshot, and only follows changes in DNS. */
   update(snapshot?: Snapshot): Promise<void> {
-    this.#lastUpdate = this.#lastUpdate.then(() => this.#apply(snapshot ?? this.fleet.snapshot));
-    return this.#lastUpdate;
+    return this.#updates.run(() => this.#apply(snapshot ?? this.fleet.snapshot));
   }
 
   keepFresh(): void {
