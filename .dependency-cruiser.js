@@ -23,6 +23,18 @@ export default {
       { pathNot: '^(picker/(admission|scheduling)/|common/(clock|random)\\.ts$)', dependencyTypesNot: ['type-only'] },
     ),
     forbid(
+      'planning-does-no-io',
+      { path: '^control/(placement/|reconcile/(?!reconciler)|fleet/(node|replica)\\.ts$)' },
+      {
+        pathNot: [
+          '^control/(placement/|reconcile/(?!reconciler)|fleet/(node|replica)\\.ts$)',
+          '^common/(address|group-by|fleet/(names|shard-state)|engines/traits)\\.ts$',
+          '^(proto/gen|node_modules/@bufbuild)/',
+        ],
+        dependencyTypesNot: ['type-only'],
+      },
+    ),
+    forbid(
       'only-the-store-knows-sql',
       { pathNot: '^control/store/' },
       { path: '^node_modules/(kysely|pg|@electric-sql)/' },

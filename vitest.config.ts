@@ -27,6 +27,7 @@ export default defineConfig({
       },
       suite('e2e'),
       suite('soak'),
+      suite('fleet'),
       suite('stores', ['test/harness/install-stores.ts'], ['test/harness/midnight.ts']),
       suite('engines', ['test/harness/install-llamacpp.ts']),
     ],

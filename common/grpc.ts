@@ -1,49 +1,39 @@
-import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
-import { type DescService, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
-import {
-  ChannelCredentials,
-  logVerbosity,
-  type Server,
-  ServerCredentials,
-  type ServiceDefinition,
-  setLogVerbosity,
-} from '@grpc/grpc-js';
+import { type DescMethod, type DescService, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
+import { logVerbosity, type Server, ServerCredentials, type ServiceDefinition, setLogVerbosity } from '@grpc/grpc-js';
 import { type Address, cannotListen, formatAddress } from './address.js';
 import type { MutualTls } from './config/schema.js';
+import { isNodeCertificate } from './pki/identity.js';
+import { listenWithTls, type Visitor } from './tls-listener.js';
 
 /** Lets grpc-js serve a service that protobuf-es describes. Handlers go by the methods' lower-camel-case names. */
 export function serviceDefinition(service: DescService): ServiceDefinition {
   return Object.fromEntries(
-    service.methods.map(({ localName, name, methodKind, input, output }) => [
-      localName,
-      {
-        path: `/${service.typeName}/${name}`,
-        requestStream: methodKind === 'client_streaming' || methodKind === 'bidi_streaming',
-        responseStream: methodKind === 'server_streaming' || methodKind === 'bidi_streaming',
-        requestSerialize: (message: Message) => asBuffer(toBinary(input, message)),
-        requestDeserialize: (bytes: Buffer) => fromBinary(input, bytes, { readUnknownFields: false }),
-        responseSerialize: (message: Message) => asBuffer(toBinary(output, message)),
-        responseDeserialize: (bytes: Buffer) => fromBinary(output, bytes, { readUnknownFields: false }),
-      },
-    ]),
+    service.methods.map((method) => {
+      const { localName, methodKind, input, output } = method;
+      return [
+        localName,
+        {
+          path: pathOf(method),
+          requestStream: methodKind === 'client_streaming' || methodKind === 'bidi_streaming',
+          responseStream: methodKind === 'server_streaming' || methodKind === 'bidi_streaming',
+          requestSerialize: (message: Message) => asBuffer(toBinary(input, message)),
+          requestDeserialize: (bytes: Buffer) => fromBinary(input, bytes, { readUnknownFields: false }),
+          responseSerialize: (message: Message) => asBuffer(toBinary(output, message)),
+          responseDeserialize: (bytes: Buffer) => fromBinary(output, bytes, { readUnknownFields: false }),
+        },
+      ];
+    }),
   );
+}
+
+export function pathOf({ parent, name }: DescMethod): string {
+  return `/${parent.typeName}/${name}`;
 }
 
 /** A view, not a copy. */
 export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-}
-
-function serverCredentials(tls: MutualTls | undefined): ServerCredentials {
-  if (!tls) return ServerCredentials.createInsecure();
-  const identity = { cert_chain: readFileSync(tls.cert), private_key: readFileSync(tls.key) };
-  return ServerCredentials.createSsl(readFileSync(tls.ca), [identity], true);
-}
-
-export function channelCredentials(tls: MutualTls | undefined): ChannelCredentials {
-  if (!tls) return ChannelCredentials.createInsecure();
-  return ChannelCredentials.createSsl(readFileSync(tls.ca), readFileSync(tls.key), readFileSync(tls.cert));
 }
 
 /** For both ends of a long stream. Only a ping finds a peer that is frozen or cut off. */
@@ -53,16 +43,23 @@ export const linkOptions = {
   'grpc.max_receive_message_length': 64 * 2 ** 20,
 };
 
-/** Starts a server that has its services. `setting` names the address in the config. */
+/**
+ * Starts a server that has its services. `setting` names the address in the config. With TLS, `choose` says which server a
+ * client gets. Unless it is given, only a trusted client gets one, and no node: a node must not pose as a picker or as Envoy.
+ */
 export async function listen(
   server: Server,
   setting: string,
   { listen: address, tls }: { listen: Address; tls?: MutualTls },
+  choose = (visitor: Visitor): Server | undefined =>
+    visitor.kind === 'trusted' && !isNodeCertificate(visitor.certificate) ? server : undefined,
 ): Promise<void> {
   // grpc-js would print what it also throws.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
-  const bind = promisify(server.bindAsync.bind(server));
-  await bind(formatAddress(address), serverCredentials(tls)).catch((cause: unknown) => {
+  try {
+    if (tls) await listenWithTls(address, tls, choose);
+    else await promisify(server.bindAsync.bind(server))(formatAddress(address), ServerCredentials.createInsecure());
+  } catch (cause) {
     throw cannotListen(setting, address, cause);
-  });
+  }
 }

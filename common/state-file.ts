@@ -24,9 +24,14 @@ export class StateFile<State extends object> {
     }
   }
 
-  async write(state: State): Promise<void> {
-    const draft = `${this.path}.${process.pid}.tmp`;
-    await writeFile(draft, `${JSON.stringify({ format: this.format, ...state })}\n`, { mode: 0o600, flush: true });
-    await rename(draft, this.path);
+  write(state: State): Promise<void> {
+    return replaceFile(this.path, `${JSON.stringify({ format: this.format, ...state })}\n`);
   }
+}
+
+/** A reader sees the old text or the new, and only this user is a reader. */
+export async function replaceFile(path: string, text: string): Promise<void> {
+  const draft = `${path}.${process.pid}.tmp`;
+  await writeFile(draft, text, { mode: 0o600, flush: true });
+  await rename(draft, path);
 }

@@ -10,6 +10,10 @@ export class ControlMetrics {
   );
   readonly #damaged = this.#counter('llmgw_control_usage_damaged_total', 'Lines of a spool that could not be read.');
   readonly #scopes = this.#counter('llmgw_control_scopes_sent_total', 'Keys and groups sent to pickers.');
+  readonly #unplaced = this.#counter('llmgw_schedule_failures_total', 'Times that a model began to lack room.', [
+    'model',
+    'reason',
+  ]);
 
   constructor() {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
@@ -24,7 +28,11 @@ export class ControlMetrics {
     this.#scopes.inc(scopes);
   }
 
-  #counter(name: string, help: string): Counter {
-    return new Counter({ name, help, registers: [this.registry] });
+  unplaced(model: string, reason: string): void {
+    this.#unplaced.inc({ model, reason });
+  }
+
+  #counter(name: string, help: string, labelNames: string[] = []): Counter {
+    return new Counter({ name, help, labelNames, registers: [this.registry] });
   }
 }

@@ -11,6 +11,7 @@ import { ConfigSource } from '../common/config/source.js';
 import { address } from '../common/config/values.js';
 import { lockFolder } from '../common/folder-lock.js';
 import { createLogger } from '../common/logging.js';
+import { until } from '../common/until.js';
 import {
   type FirstTokenRequest,
   type FirstTokenResponse,
@@ -24,6 +25,7 @@ import { Scraper } from './endpoints/scraper.js';
 import { buildSnapshot } from './endpoints/snapshot.js';
 import { ExtProcService } from './extproc/service.js';
 import { serveEnvoy } from './grpc-server.js';
+import { observe } from './link/observation.js';
 import { DecisionMetrics } from './metrics/decision-metrics.js';
 import { RequestMetrics } from './metrics/request-metrics.js';
 import { serveMetrics } from './metrics/server.js';
@@ -68,13 +70,18 @@ async function run(options: Options): Promise<void> {
   const updater = new FleetUpdater(fleet, discovery, log);
   const dispatcher = new Dispatcher(fleet, systemClock, Math.random);
   const scraper = new Scraper(fleet, (replica) => dispatcher.replicaChanged(replica), log);
-  const apply = async (next: Config): Promise<void> => {
-    log.level = next.log_level;
-    await updater.update(buildSnapshot(next));
+  const { link, feed } = tenants;
+  let inForce = config;
+  const apply = async (next = inForce): Promise<void> => {
+    [inForce, log.level] = [next, next.log_level];
+    await updater.update(buildSnapshot(next, feed?.placed));
     dispatcher.fleetChanged();
     scraper.watchNewReplicas();
   };
-  await apply(config);
+  await apply();
+  void feed?.run({ apply, observe: () => observe(fleet, dispatcher) });
+  // The copy on disk may be old, and control is usually there to correct it.
+  if (link?.isSynced) await until(() => feed?.isSynced ?? true, 2000);
 
   const registry = new Registry();
   const metrics = new DecisionMetrics(registry);
@@ -93,7 +100,7 @@ async function run(options: Options): Promise<void> {
   const metricsServer = await serveMetrics(
     config.picker.metrics_listen,
     registry,
-    () => tenants.link?.isSynced ?? true,
+    () => (link?.isSynced ?? true) && (feed?.isSynced ?? true),
   );
   const stopServing = await serveEnvoy(config, {
     process: extProc.serve.bind(extProc),

@@ -9,6 +9,7 @@ import { Limiter } from './access/limiter.js';
 import type { ExchangeParts } from './extproc/exchange.js';
 import type { ControlLink } from './link/control-link.js';
 import { openLink } from './link/open.js';
+import type { PlacedFeed } from './link/placed-feed.js';
 import { TenancyCopy } from './link/tenancy-copy.js';
 import { Accounting } from './usage/accounting.js';
 import type { Spool } from './usage/spool.js';
@@ -16,6 +17,7 @@ import type { Spool } from './usage/spool.js';
 export interface Tenants {
   readonly parts: Pick<ExchangeParts, 'tenancy' | 'counters' | 'ledger' | 'limiter' | 'accounting'>;
   readonly link: ControlLink | undefined;
+  readonly feed: PlacedFeed | undefined;
   readonly spool: Spool | undefined;
   readonly shared: SharedCounters | undefined;
   stop(): Promise<void>;
@@ -34,7 +36,7 @@ export async function startTenants(
   }
 
   const tenancy = new TenancyCopy();
-  const { link, spool } =
+  const { link, spool, feed } =
     address && dataDir !== undefined ? await openLink({ address, dataDir, config: picker, tenancy, log }) : {};
   const local = new MemoryCounters(systemClock);
   let shared: SharedCounters | undefined;
@@ -56,6 +58,7 @@ export async function startTenants(
   return {
     parts: { tenancy: link && tenancy, counters, ledger, limiter, accounting: new Accounting(limiter, spool) },
     link,
+    feed,
     spool,
     shared,
     async stop() {

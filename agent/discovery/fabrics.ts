@@ -1,11 +1,10 @@
+import { unknownFabric } from '../../common/fleet/names.js';
 import { suggest } from '../../common/suggest.js';
 import type { FabricLabel } from '../config.js';
 import type { Port } from './infiniband.js';
 
 /** `fabric` is absent for an Ethernet port that no label names. */
 export type AttachedPort = Port & { readonly fabric?: string };
-
-export const unknownFabric = 'unknown';
 
 /** By label, else by GID prefix. A label for one port beats one for its whole adapter. */
 export function attach(

@@ -13,12 +13,16 @@ export interface Hardware {
   readonly problems: readonly string[];
 }
 
+export function toolsOf({ discovery: { nvidia_smi, dmesg, timeout } }: AgentConfig): { nvidiaSmi: Tool; dmesg: Tool } {
+  return { nvidiaSmi: new Tool(nvidia_smi, timeout.ms), dmesg: new Tool(dmesg, timeout.ms) };
+}
+
 /** It only reads, and never rejects. */
-export async function discoverHardware({ discovery, fabrics, gpu_classes }: AgentConfig): Promise<Hardware> {
-  const { sysfs, timeout } = discovery;
+export async function discoverHardware(config: AgentConfig, tools = toolsOf(config)): Promise<Hardware> {
+  const { fabrics, gpu_classes } = config;
+  const { sysfs } = config.discovery;
   const host = await discoverHost(sysfs);
-  const [nvidiaSmi, dmesg] = [new Tool(discovery.nvidia_smi, timeout.ms), new Tool(discovery.dmesg, timeout.ms)];
-  const cards = await discoverGpus({ nvidiaSmi, dmesg, sysfs, hostMemoryMib: host.memory_mib });
+  const cards = await discoverGpus({ ...tools, sysfs, hostMemoryMib: host.memory_mib });
   const network = attach(await discoverPorts(sysfs), fabrics);
   const renamed = new Map(Object.entries(gpu_classes));
   return {

@@ -1,5 +1,5 @@
+import { unknownFabric } from '../../common/fleet/names.js';
 import { sheet, table } from '../../common/tables.js';
-import { unknownFabric } from './fabrics.js';
 import type { Hardware } from './hardware.js';
 
 /** For people. `--json` has the rest. */

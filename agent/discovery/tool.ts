@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { codeOf } from '../../common/errors.js';
 
 export interface ToolResult {
@@ -11,18 +11,24 @@ const maxOutputLength = 64 * 2 ** 20;
 
 /** A program that may be missing, or may hang in a driver where not even SIGKILL reaches it. */
 export class Tool {
+  /** A run that was killed and has not ended. More would only pile up behind it. */
+  #stuck: ChildProcess | undefined;
+
   constructor(
     private readonly program: string,
     private readonly limitMs: number,
+    private readonly env: NodeJS.ProcessEnv = process.env,
   ) {}
 
   /** Never rejects, and never waits beyond the limit. */
   run(...args: string[]): Promise<ToolResult> {
     const hung = { kind: 'hung', cause: `${this.program} gave no answer within ${this.limitMs / 1000} s` } as const;
+    if (this.#stuck?.exitCode === null && this.#stuck.signalCode === null)
+      return Promise.resolve({ output: '', failure: hung });
     return new Promise((resolve) => {
       const child = spawn(this.program, args, {
         stdio: ['ignore', 'pipe', 'pipe'],
-        env: { ...process.env, LC_ALL: 'C' },
+        env: { ...this.env, LC_ALL: 'C' },
       });
       let [output, errors] = ['', ''];
       child.stdout
@@ -32,6 +38,7 @@ export class Tool {
 
       const timer = setTimeout(() => {
         child.kill('SIGKILL');
+        this.#stuck = child;
         for (const stream of [child.stdout, child.stderr]) stream.destroy();
         child.unref();
         resolve({ output: '', failure: hung });

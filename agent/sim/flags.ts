@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { integerFlag } from '../../common/cli.js';
 import { UserError } from '../../common/errors.js';
 import { parseFaults } from './faults.js';
+import type { Group } from './group.js';
 import type { Address } from './http/server.js';
 import { defaultEngineSettings as defaults } from './model/settings.js';
 import type { SimulatorSettings } from './simulator.js';
@@ -11,7 +12,7 @@ const MAX_BLOCKS = 4_000_000;
 /** Keeps the default memory from being what limits an engine that was given thousands of slots. */
 const MIN_DEFAULT_KV_TOKENS_PER_SLOT = 2048;
 
-type Flags = Address & Omit<SimulatorSettings, 'kvTokens'> & { readonly kvTokens?: number };
+type Flags = Address & Group & Omit<SimulatorSettings, 'kvTokens'> & { readonly kvTokens?: number };
 
 export function addFlags(program: Command): Command {
   const tokenCount = integerFlag(1, MAX_CONTEXT_TOKENS);
@@ -45,12 +46,17 @@ export function addFlags(program: Command): Command {
         .default(defaults.schedulingPolicy),
     )
     .addOption(new Option('--api-key <key>', 'bearer key that /v1/* requires').env('VLLM_API_KEY'))
+    .option('--load-ms <n>', 'time to load, during which the port is closed', integerFlag(0, 86_400_000), 0)
+    .option('--nnodes <n>', 'processes that make one engine', integerFlag(1, 128), 1)
+    .option('--node-rank <n>', "this one's place among them; only 0 serves", integerFlag(0, 127), 0)
+    .option('--master-addr <address>', 'where they meet', nameFlag, '127.0.0.1')
+    .option('--master-port <n>', 'and on which port', integerFlag(1, 65_535), 29_501)
     .option('--seed <n>', 'seed for the text of replies', integerFlag(0, 2 ** 32 - 1), 0)
     .option('--faults <json>', 'faults to start with, such as {"status":503}', parseFaults);
 }
 
 /** The settings that a parsed command line asks for. */
-export function readFlags(program: Command): Address & SimulatorSettings {
+export function readFlags(program: Command): Address & Group & SimulatorSettings {
   const flags = program.opts<Flags>();
   const { slots, blockSize } = flags;
   const maxKvTokens = MAX_BLOCKS * blockSize;
@@ -59,6 +65,7 @@ export function readFlags(program: Command): Address & SimulatorSettings {
   if (kvTokens < blockSize || kvTokens > maxKvTokens) {
     throw new UserError(`With --block-size ${blockSize}, give --kv-tokens from ${blockSize} to ${maxKvTokens}.`);
   }
+  if (flags.nodeRank >= flags.nnodes) throw new UserError('Give a --node-rank below --nnodes.');
   return { ...flags, kvTokens };
 }
 

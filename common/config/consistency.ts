@@ -1,6 +1,7 @@
 // The checks that look at more than one key.
 import { formatAddress, isLoopback } from '../address.js';
 import { suggest } from '../suggest.js';
+import { profileErrors } from './profile-checks.js';
 import type { Config } from './schema.js';
 
 export type Path = readonly PropertyKey[];
@@ -28,10 +29,6 @@ export function* findWarnings(config: Config): Iterable<Finding> {
   for (const { value, path } of references) {
     if (!known.has(value)) yield { path, message: `unknown model \`${value}\` is ignored; ${suggest(value, names)}` };
   }
-  for (const [i, { name, endpoints }] of config.models.entries()) {
-    if (endpoints.length === 0)
-      yield { path: ['models', i], message: `\`${name}\` has no \`endpoints\`, so it gets 503` };
-  }
   if (config.auth === 'none' && !isLoopback(config.listen)) {
     yield { path: ['auth'], message: 'anyone who can reach `listen` may use every model' };
   }
@@ -54,7 +51,11 @@ function* repeats(listed: readonly Entry[], describe: (value: string) => string)
   }
 }
 
-function* duplicates({ models, keys, router }: Config): Iterable<Finding> {
+function* duplicates({ models, keys, router, fabrics }: Config): Iterable<Finding> {
+  yield* repeats(
+    fabrics.flatMap(({ gid_prefix: value }, i) => (value ? { value, path: ['fabrics', i, 'gid_prefix'] } : [])),
+    () => 'another fabric has the same `gid_prefix`; keep one',
+  );
   yield* repeats(
     router.admission.bands.map(({ name }, i) => ({ value: name, path: ['router', 'admission', 'bands', i] })),
     (name) => `another band is already named \`${name}\`; rename one of them`,
@@ -113,8 +114,12 @@ function* unknown(
 function* modelErrors({ models }: Config): Iterable<Finding> {
   for (const [i, model] of models.entries()) {
     if (model.endpoints.length === 0 && model.profiles.length === 0) {
-      yield { path: ['models', i], message: `nothing serves \`${model.name}\`; list its \`endpoints\`` };
+      yield {
+        path: ['models', i],
+        message: `nothing serves \`${model.name}\`; list its \`endpoints\` or \`profiles\``,
+      };
     }
+    for (const { path, message } of profileErrors(model)) yield { path: ['models', i, ...path], message };
     for (const [j, endpoint] of model.endpoints.entries()) {
       const path = ['models', i, 'endpoints', j];
       if (endpoint.api_key !== undefined && endpoint.api_key_env !== undefined) {
@@ -130,7 +135,8 @@ function* modelErrors({ models }: Config): Iterable<Finding> {
   }
 }
 
-function* listenerErrors({ listen, envoy, picker, control, admin_listen, tls }: Config): Iterable<Finding> {
+function* listenerErrors(config: Config): Iterable<Finding> {
+  const { listen, envoy, picker, control, admin_listen, agent_listen, tls } = config;
   if (!isLoopback(envoy.admin_listen)) {
     yield { path: ['envoy', 'admin_listen'], message: "Envoy's admin port has no access control; keep it on loopback" };
   }
@@ -158,6 +164,12 @@ function* listenerErrors({ listen, envoy, picker, control, admin_listen, tls }: 
       message: 'off loopback, tokens must not travel in the clear; set `tls`, or `control.insecure_admin_listen: true`',
     };
   }
+  if (!isLoopback(agent_listen) && !tls && !control.insecure_agent_listen) {
+    yield {
+      path: ['agent_listen'],
+      message: 'off loopback this port needs mTLS; set `tls`, or `control.insecure_agent_listen: true`',
+    };
+  }
   if (Boolean(control.tls) !== Boolean(picker.control_tls)) {
     yield {
       path: control.tls ? ['control', 'tls'] : ['picker', 'control_tls'],
@@ -177,6 +189,7 @@ function* listenerErrors({ listen, envoy, picker, control, admin_listen, tls }: 
       { value: formatAddress(envoy.admin_listen), path: ['envoy', 'admin_listen'] },
       { value: formatAddress(control.listen), path: ['control', 'listen'] },
       { value: formatAddress(admin_listen), path: ['admin_listen'] },
+      { value: formatAddress(agent_listen), path: ['agent_listen'] },
       { value: formatAddress(listen), path: ['listen'] },
     ],
     (address) => `another of llmgw's listeners has ${address}, as set or by default; change one`,

@@ -40,13 +40,14 @@ const tlsKeys = ['gateway.tls', 'envoy.tls', 'picker.tls', 'picker.control_tls',
 type TlsKey = (typeof tlsKeys)[number];
 
 export function unusableTls(config: Config, keys: readonly TlsKey[] = tlsKeys): Finding[] {
-  return keys.flatMap((key) => {
-    const files = Object.entries(tlsFilesOf(config)[key] ?? {});
-    try {
-      createSecureContext(Object.fromEntries(files.map(([role, path]) => [role, readFileSync(path)])));
-      return [];
-    } catch (error) {
-      return { path: key.split('.'), message: `\`${key}\` needs PEM files that match: ${messageOf(error)}` };
-    }
-  });
+  return keys.flatMap((key) => unusableFiles(key, tlsFilesOf(config)[key]));
+}
+
+export function unusableFiles(key: string, files: Record<string, string> = {}): Finding[] {
+  try {
+    createSecureContext(Object.fromEntries(Object.entries(files).map(([role, path]) => [role, readFileSync(path)])));
+    return [];
+  } catch (error) {
+    return [{ path: key.split('.'), message: `\`${key}\` needs PEM files that match: ${messageOf(error)}` }];
+  }
 }

@@ -93,14 +93,27 @@ test.each([
   expect(errorOf(text)).not.toContain('secret');
 });
 
+test.each([
+  ['{ name: p }', 'vllm needs a `gpu_class`'],
+  ['{ name: p, gpu_class: g, tp: 3, nodes: 2 }', '3 GPUs, which 2 nodes cannot share evenly'],
+  ['{ name: p, gpu_class: g, tp: 4, gpus_per_node: 8 }', 'is 4 GPUs, but `nodes` × `gpus_per_node` is 8'],
+  ['{ name: p, gpu_class: g, engine: llamacpp, tp: 2, nodes: 2 }', 'llamacpp runs on one node'],
+  ['{ name: p, gpu_class: g, args: [--tensor_parallel_size=2] }', 'llmgw sets `--tensor-parallel-size` itself'],
+  ['{ name: p, gpu_class: g, args: [--max-model-len 8192] }', 'list a flag and its value apart'],
+  ['{ name: p, gpu_class: g, env: { NCCL_IB_HCA: mlx5 } }', 'placement sets `NCCL_IB_HCA`'],
+])('a profile that could run nowhere is refused: %s', (profile, cause) => {
+  expect(errorOf(`models:\n  - name: m\n    source: /w\n    profiles:\n      - ${profile}\n`)).toMatch(/^\S+:5: /);
+  expect(errorOf(`models: [{ name: m, source: /w, profiles: [${profile}] }]`)).toContain(cause);
+});
+
 test("a replica's default id does not depend on its place in the list", () => {
   const idOf = (text: string) => parse(text).config.models[0].endpoints.at(-1)?.id;
   expect(idOf(models.replace('      - ', '      - url: http://127.0.0.1:8000\n      - '))).toBe(idOf(models));
 });
 
 test('a key that changes nothing yet, and a name that leads nowhere, get a warning', () => {
-  expect(parse(`${models}    fallbacks: [n]\nfabrics: [{ name: ib-a }]\n`).warnings).toEqual([
+  expect(parse(`${models}    fallbacks: [n]\n    slo: { ttft_p99: 2s }\n`).warnings).toEqual([
     '/etc/llmgw/llmgw.yaml:5: warning: unknown model `n` is ignored; did you mean `m`?',
-    '/etc/llmgw/llmgw.yaml:6: warning: `fabrics` has no effect in this version',
+    '/etc/llmgw/llmgw.yaml:6: warning: `models.*.slo` has no effect in this version',
   ]);
 });

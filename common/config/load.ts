@@ -39,8 +39,9 @@ export function parseConfig(file: string, text: string, overrides: Partial<Confi
 /** Paths in a config are relative to the file, not to wherever the command happens to run. */
 function resolvePaths(config: Config, folder: string): void {
   config.store.path &&= resolve(folder, config.store.path);
-  for (const files of Object.values(tlsFilesOf(config))) {
-    if (!files) continue;
-    Object.assign(files, Object.fromEntries(Object.entries(files).map(([key, path]) => [key, resolve(folder, path)])));
-  }
+  for (const files of Object.values(tlsFilesOf(config))) resolveFiles(files, folder);
+}
+
+export function resolveFiles(files: Record<string, string> | undefined, folder: string): void {
+  for (const [role, path] of Object.entries(files ?? {})) if (files) files[role] = resolve(folder, path);
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { maxReplicas, placementProfile, source } from './fleet-schema.js';
 import { engineKinds, metricNames } from './routing-schema.js';
 import * as is from './values.js';
 
@@ -18,20 +19,6 @@ const endpoint = is.mapping({
   prefill_tokens_per_sec: is.integer(1, 1_000_000_000).optional(),
   priority_scheduling: is.boolean.default(false),
   metrics: metricNames,
-});
-
-const placementProfile = is.mapping({
-  name: is.name,
-  gpu_class: is.name.optional(),
-  engine: is.oneOf(engineKinds).default('vllm'),
-  tp: is.integer(1, 1024).optional(),
-  pp: is.integer(1, 1024).optional(),
-  nodes: is.integer(1, 1024).optional(),
-  gpus_per_node: is.integer(1, 128).optional(),
-  priority: is.integer(0, 1_000_000).optional(),
-  weight: is.integer(1, 1_000_000).optional(),
-  args: is.list(is.text, 256).optional(),
-  startup_timeout: is.duration('1s', '1d').optional(),
 });
 
 const unitsPerMillion = is.number(0, 1e9);
@@ -63,8 +50,9 @@ export const model = is
     routing_profile: is.name.optional(),
     endpoints: is.entries(endpoint, 1024),
     slo: is.section({ ttft_p99: is.duration('1ms', '1h').optional(), tpot_p99: is.duration('1ms', '1h').optional() }),
-    source: is.text.optional(),
-    scaling: is.section({ min: is.integer(0, 1024).optional(), max: is.integer(1, 1024).optional() }),
+    source: source.optional(),
+    scaling: is.section({ min: is.integer(0, maxReplicas).default(1), max: is.integer(1, maxReplicas).optional() }),
+    allow_downtime: is.boolean.default(false),
     profiles: is.entries(placementProfile, 64),
   })
   .transform((entry) => ({

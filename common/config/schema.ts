@@ -1,9 +1,11 @@
 import type { z } from 'zod';
+import { fabricName, fleet, gidPrefix } from './fleet-schema.js';
 import { model } from './model-schema.js';
 import { router } from './routing-schema.js';
 import * as is from './values.js';
 
-const mutualTls = is.mapping({ ca: is.text, cert: is.text, key: is.text });
+const tlsFiles = { ca: is.text, cert: is.text, key: is.text };
+export const mutualTls = is.mapping(tlsFiles);
 
 const gateway = is.section({
   tls: is.mapping({ cert: is.text, key: is.text }).optional(),
@@ -44,6 +46,7 @@ const control = is.section({
   tls: mutualTls.optional(),
   insecure_listen: is.boolean.default(false),
   insecure_admin_listen: is.boolean.default(false),
+  insecure_agent_listen: is.boolean.default(false),
 });
 
 const store = is.section({
@@ -85,9 +88,10 @@ export const configSchema = is.mapping(
     router,
     models: is.list(model, 1000).min(1, 'must list at least one model'),
     admin_listen: is.listenAddress.prefault('127.0.0.1:9090'),
-    agent_listen: is.listenAddress.optional(),
-    tls: mutualTls.optional(),
-    fabrics: is.entries(is.mapping({ name: is.name, gid_prefix: is.text.optional() }), 256),
+    agent_listen: is.listenAddress.prefault('127.0.0.1:7443'),
+    tls: is.mapping({ ...tlsFiles, ca_key: is.text.optional() }).optional(),
+    fleet,
+    fabrics: is.entries(is.mapping({ name: fabricName, gid_prefix: gidPrefix.optional() }), 256),
   },
   misplaced,
 );
@@ -100,13 +104,9 @@ export type MutualTls = z.output<typeof mutualTls>;
 
 /** Keys that are checked and accepted but change nothing in this version. `*` stands for any entry. */
 export const inactiveKeys: readonly string[] = [
-  'agent_listen',
-  'fabrics',
   'router.endpoint_cache_max_age',
   'router.prefix.approx_tree.eviction_interval',
   'router.prefix.kv_events',
   'models.*.slo',
-  'models.*.source',
-  'models.*.scaling',
-  'models.*.profiles',
+  'models.*.profiles.*.weight',
 ];

@@ -23,7 +23,18 @@ interface SourceOptions {
 const pollMs = 250;
 
 /** Envoy, the listeners and the stores took these at their start. */
-const startOnly = ['listen', 'gateway', 'envoy', 'picker', 'control', 'admin_listen', 'tls', 'store', 'redis'] as const;
+const startOnly = [
+  'listen',
+  'gateway',
+  'envoy',
+  'picker',
+  'control',
+  'admin_listen',
+  'agent_listen',
+  'tls',
+  'store',
+  'redis',
+] as const;
 
 const lastGoodSchema = z.object({ file: z.string(), text: z.string() });
 

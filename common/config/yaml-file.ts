@@ -1,5 +1,6 @@
 // Reading a YAML file that a person wrote, so that every complaint names its line.
-import { readFile, stat } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
 import type { z } from 'zod';
 import { codeOf, messageOf, UserError } from '../errors.js';
 import type { Finding, Path } from './consistency.js';
@@ -8,11 +9,12 @@ import type { YamlSource } from './yaml-source.js';
 const maxFileBytes = 16 * 2 ** 20;
 const maxReportedErrors = 20;
 
+/** `-` is standard input. */
 export async function readYamlText(file: string): Promise<string> {
   let bytes: Buffer;
   try {
-    if ((await stat(file)).size > maxFileBytes) throw new Error('it is larger than 16 MiB');
-    bytes = await readFile(file);
+    bytes = await buffer(createReadStream(file, { end: maxFileBytes, ...(file === '-' && { fd: 0 }) }));
+    if (bytes.length > maxFileBytes) throw new Error('it is larger than 16 MiB');
   } catch (cause) {
     const reason = codeOf(cause) === 'ENOENT' ? 'no such file' : messageOf(cause);
     throw new UserError(`${file}: cannot be read: ${reason}`, { cause });

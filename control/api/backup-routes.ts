@@ -15,11 +15,15 @@ const maxLineLength = 256 * 2 ** 20;
 /** Both hold a transaction while they stream, which on the embedded store holds up everything else. */
 const silenceLimitMs = 60_000;
 
-export function backupRoutes(api: Api, { store, publisher }: ApiParts): void {
+export function backupRoutes(api: Api, { store, publisher, fleet }: ApiParts): void {
   api.get(
     '/backup',
     {
-      schema: { tags, summary: 'Stream all tenancy, usage and audit entries as of one moment.', produces: [mediaType] },
+      schema: {
+        tags,
+        summary: 'Stream the tenancy, usage, audit entries and what is wanted of the fleet, as of one moment.',
+        produces: [mediaType],
+      },
     },
     async ({ actor, socket }, reply) => {
       await publisher.collectUsage();
@@ -47,6 +51,8 @@ export function backupRoutes(api: Api, { store, publisher }: ApiParts): void {
     async ({ actor, query, raw, socket }) => {
       socket.setTimeout(silenceLimitMs, () => socket.destroy());
       const { rows, version, warnings } = await restore(store, actor, linesOf(raw), query.replace);
+      await Promise.all([fleet.inventory.load(), fleet.deployments.load()]);
+      await fleet.reconciler.runRound();
       return { rows, warnings: [...warnings, ...(await publisher.publish(version))] };
     },
   );

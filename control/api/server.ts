@@ -20,6 +20,8 @@ import { adminRoutes } from './admin-routes.js';
 import { backupRoutes } from './backup-routes.js';
 import { groupRoutes } from './group-routes.js';
 import { keyRoutes } from './key-routes.js';
+import { modelRoutes } from './model-routes.js';
+import { nodeRoutes } from './node-routes.js';
 import type { ApiParts } from './parts.js';
 import { usageRoutes } from './usage-routes.js';
 
@@ -69,7 +71,8 @@ export async function serveAdmin(config: Config, parts: ApiParts): Promise<Fasti
       api.decorateRequest('actor', '').addHook('onRequest', async (request) => {
         request.actor = await parts.tokens.holderOf(bearerToken(request.headers.authorization));
       });
-      for (const addRoutes of [groupRoutes, keyRoutes, usageRoutes, adminRoutes, backupRoutes]) addRoutes(api, parts);
+      for (const addRoutes of [groupRoutes, keyRoutes, usageRoutes, nodeRoutes, modelRoutes, adminRoutes, backupRoutes])
+        addRoutes(api, parts);
       done();
     },
     { prefix },

@@ -1,18 +1,25 @@
-import type { Config } from '../../common/config/schema.js';
+import { withApplied } from '../../common/config/applied-models.js';
+import type { Config, ModelConfig } from '../../common/config/schema.js';
 import { suggest } from '../../common/suggest.js';
 import { AdminError } from '../errors.js';
 import { type Change, summaryOf } from '../tenancy/change.js';
 
-/** The names in the config that a scope's settings may refer to. */
+/** The config in force and the applied models: the names that a scope's settings may refer to. */
 export class Catalog {
+  applied: readonly ModelConfig[] = [];
+
   constructor(public config: Config) {}
+
+  get models(): ModelConfig[] {
+    return withApplied(this.config.models, this.applied);
+  }
 
   /**
    * Only what a change adds is checked, so that a band removed from the config blocks no other edit. An unknown model only
    * warns: it may be about to be added, and until then allows nothing.
    */
   check(change: Change): string[] {
-    const { models, router } = this.config;
+    const { router } = this.config;
     const [before, after] = [change.before?.settings, change.after.settings];
     const choices = {
       band: router.admission.bands.map(({ name }) => name),
@@ -28,7 +35,7 @@ export class Catalog {
     }
 
     const added = (after.models ?? []).filter((name) => !before?.models?.includes(name));
-    const known = added.length === 0 ? [] : models.flatMap(({ name, aliases }) => [name, ...aliases]);
+    const known = added.length === 0 ? [] : this.models.flatMap(({ name, aliases }) => [name, ...aliases]);
     return added.flatMap((name) =>
       known.includes(name) ? [] : `no model is named \`${name}\`; ${suggest(name, known)}`,
     );

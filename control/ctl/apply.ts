@@ -1,12 +1,15 @@
 import type { Command } from 'commander';
 import type { z } from 'zod';
+import { model } from '../../common/config/model-schema.js';
+import { profileErrors } from '../../common/config/profile-checks.js';
 import * as is from '../../common/config/values.js';
-import { checkYaml, readYamlText } from '../../common/config/yaml-file.js';
+import { checkYaml, readYamlText, yamlError } from '../../common/config/yaml-file.js';
 import { YamlSource } from '../../common/config/yaml-source.js';
 import type { TenancyDocument } from '../tenancy/apply.js';
 import { groupName, label } from '../tenancy/scope.js';
 import type { Context, Reply } from './context.js';
 import { describeFields } from './describe.js';
+import { describeChanges } from './models.js';
 import { moment, written } from './values.js';
 
 const maxEntries = 100_000;
@@ -32,24 +35,47 @@ const key = is.mapping({ name: label, ...settings, sha256: is.sha256.optional(),
 const project = is.mapping({ name: groupName, ...settings, keys: children(key) });
 const team = is.mapping({ name: groupName, ...settings, projects: children(project) });
 const org = is.mapping({ name: groupName, ...settings, teams: children(team) });
-const document = is.mapping({
-  orgs: children(org).refine(({ length }) => length > 0, 'must list at least one organisation'),
-});
+const document = is
+  .mapping({ orgs: children(org), models: is.entries(model, 1000) })
+  .refine(({ orgs, models }) => orgs.length + models.length > 0, 'must list `orgs` or `models`');
 
 export function addApplyCommand(program: Command, context: Context): void {
   program
     .command('apply')
-    .description('Bring organisations, teams, projects and keys into line with a YAML file, all at once or not at all.')
-    .requiredOption('-f, --file <file>', 'the tenancy; - for standard input')
+    .description(
+      "Apply a YAML file's `models`, and bring the tenancy into line with its `orgs`. Each part is all or nothing.",
+    )
+    .requiredOption('-f, --file <file>', '- for standard input')
     .option('--dry-run', 'only show the difference')
     .option('--prune', "revoke and delete what the file's organisations hold beyond it")
     .action(async ({ file, dryRun = false, prune }: { file: string; dryRun?: boolean; prune?: boolean }) => {
-      const json: TenancyDocument = checkYaml(
-        new YamlSource(file, await readYamlText(file === '-' ? '/dev/stdin' : file)),
-        document,
+      const source = new YamlSource(file, await readYamlText(file));
+      const { orgs, models } = checkYaml(source, document);
+      const findings = models.flatMap((one, i) =>
+        [...profileErrors(one)].map(({ path, message }) => ({ path: ['models', i, ...path], message })),
       );
-      await context.run<Reply<'applied'>>(['POST', '/apply', { json, query: { dry_run: dryRun, prune } }], (applied) =>
-        difference(applied, dryRun),
+      if (findings.length > 0) throw yamlError(source, findings);
+
+      // Models go first, so that keys can name them. They are sent as they were written.
+      const client = await context.client();
+      const [query, tenancy]: [{ dry_run: boolean }, TenancyDocument] = [{ dry_run: dryRun }, { orgs }];
+      const written = { models: (source.value as { models?: unknown }).models };
+      const ofModels =
+        models.length > 0
+          ? await client.call<Reply<'modelChanges'>>('PUT', '/models', { json: written, query })
+          : undefined;
+      const ofTenancy =
+        orgs.length > 0
+          ? await client.call<Reply<'applied'>>('POST', '/apply', {
+              json: tenancy,
+              query: { ...query, prune },
+              isSlow: true,
+            })
+          : undefined;
+      context.print({ changes: [], unlisted: 0, ...ofTenancy, models: ofModels?.changes ?? [] }, () =>
+        [ofModels && describeChanges(ofModels, dryRun), ofTenancy && difference(ofTenancy, dryRun)]
+          .filter(Boolean)
+          .join('\n'),
       );
     });
 }

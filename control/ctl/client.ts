@@ -13,10 +13,14 @@ interface Call {
   readonly json?: object;
   /** Lines of JSON. */
   readonly upload?: Readable;
+  readonly isSlow?: boolean;
 }
 
 /** Longer than control waits for its database, so that its answer comes first. A large change takes longer still. */
 const silenceLimitsMs = { usual: 40_000, large: 300_000 };
+
+/** A command that is waiting goes on waiting. */
+export class ControlIsAway extends UserError {}
 
 /** Calls control's admin API. */
 export class AdminClient {
@@ -57,11 +61,11 @@ export class AdminClient {
   }
 
   /** Returns the reply's body, unless it is an error. */
-  async open(method: string, path: string, { query = {}, json, upload }: Call = {}): Promise<IncomingMessage> {
+  async open(method: string, path: string, { query = {}, json, upload, isSlow }: Call = {}): Promise<IncomingMessage> {
     const url = new URL(`${this.access.url}/api/v1${path}`);
     for (const [name, value] of Object.entries(query))
       if (value !== undefined) url.searchParams.set(name, String(value));
-    const silenceLimitMs = silenceLimitsMs[upload || path === '/apply' ? 'large' : 'usual'];
+    const silenceLimitMs = silenceLimitsMs[upload || isSlow ? 'large' : 'usual'];
     const type = upload ? 'application/x-ndjson' : json && 'application/json';
     const headers = { authorization: `Bearer ${this.access.token}`, ...(type && { 'content-type': type }) };
 
@@ -79,7 +83,7 @@ export class AdminClient {
             : method === 'GET'
               ? 'try again'
               : 'see `llmgw-ctl audit` for whether the change was made';
-        reject(new UserError(`cannot reach control at ${this.#origin} (${cause.message}); ${fix}`, { cause }));
+        reject(new ControlIsAway(`cannot reach control at ${this.#origin} (${cause.message}); ${fix}`, { cause }));
       });
       if (upload) upload.on('error', reject).pipe(request);
       else request.end(json && JSON.stringify(json));

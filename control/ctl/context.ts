@@ -1,11 +1,14 @@
 import type { Command } from 'commander';
 import type { z } from 'zod';
 import { UserError } from '../../common/errors.js';
-import type * as shapes from '../api/shapes.js';
+import type * as fleetShapes from '../api/fleet-shapes.js';
+import type * as otherShapes from '../api/shapes.js';
 import { AdminClient } from './client.js';
 
+type Shapes = typeof fleetShapes & typeof otherShapes;
+
 /** A reply of the admin API, by the name of its shape. */
-export type Reply<Name extends keyof typeof shapes> = z.output<(typeof shapes)[Name]>;
+export type Reply<Name extends keyof Shapes> = z.output<Shapes[Name]>;
 
 /** What every command needs: control, and a way to print. */
 export class Context {

@@ -4,10 +4,15 @@ import { createProgram, runProgram } from '../../common/cli.js';
 import { addAdminCommands } from './admin.js';
 import { addApplyCommand } from './apply.js';
 import { addBackupCommands } from './backup.js';
+import { addCertificateCommands } from './certificates.js';
+import { addCheckCommands } from './checks.js';
 import { Context } from './context.js';
 import { addGroupCommands } from './groups.js';
 import { addKeyCommands } from './keys.js';
+import { addModelCommands } from './models.js';
+import { addNodeCommands } from './nodes.js';
 import { addUsageCommands } from './usage.js';
+import { addWatchCommands } from './watch.js';
 
 const program = createProgram(
   'llmgw-ctl',
@@ -26,6 +31,11 @@ for (const addCommands of [
   addGroupCommands,
   addApplyCommand,
   addUsageCommands,
+  addNodeCommands,
+  addModelCommands,
+  addWatchCommands,
+  addCheckCommands,
+  addCertificateCommands,
   addAdminCommands,
   addBackupCommands,
 ]) {

@@ -3,6 +3,7 @@ import { Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
 import { linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import { readSegment } from '../../common/usage-record.js';
+import { EndpointFeed as FeedService } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 import {
   type Hello,
   PickerLink,
@@ -10,6 +11,7 @@ import {
   type UsageBatch,
 } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import { storeBatch } from '../usage/intake.js';
+import type { EndpointFeed } from './endpoint-feed.js';
 import type { LinkParts, Publisher } from './publisher.js';
 import type { Session } from './roster.js';
 
@@ -22,11 +24,12 @@ export class LinkService {
     private readonly publisher: Publisher,
   ) {}
 
-  async listen(config: Config['control']): Promise<Server> {
+  async listen(config: Config['control'], feed: EndpointFeed): Promise<Server> {
     const { store, roster } = this.parts;
     for (const id of await store.tables.pickers.connectedIds()) roster.miss(id);
     const server = new Server(linkOptions);
     server.addService(serviceDefinition(PickerLink), { connect: this.#serve.bind(this) });
+    server.addService(serviceDefinition(FeedService), { watch: feed.serve.bind(feed) });
     await listen(server, 'control.listen', config);
     void this.#keepUp();
     return server;

@@ -8,7 +8,18 @@ import { AdminError } from '../errors.js';
 import { refuseIfNewer, schemaVersion } from './migrations.js';
 import { type Database, rowsOf } from './schema.js';
 
-const tables = ['scopes', 'key_use', 'admin_tokens', 'audit', 'spend', 'usage_hourly', 'usage'] as const;
+const tables = [
+  'scopes',
+  'key_use',
+  'admin_tokens',
+  'audit',
+  'spend',
+  'usage_hourly',
+  'usage',
+  'nodes',
+  'revoked_node_keys',
+  'deployments',
+] as const;
 const rowsPerLine = 1000;
 
 const header = z.object({ llmgw_backup: z.int().min(1) });

@@ -107,6 +107,25 @@ const migrations: readonly (readonly string[])[] = [
        seen_at timestamptz not null
      )`,
   ],
+  [
+    `create table nodes (
+       id text primary key,
+       intent text not null,
+       is_lost boolean not null,
+       key_fingerprint text
+     )`,
+    `create table revoked_node_keys (fingerprint text primary key)`,
+    `create table join_tokens (
+       sha256 text primary key,
+       node_id text not null,
+       expires_at timestamptz not null,
+       key_fingerprint text
+     )`,
+    `create table deployments (
+       model text primary key,
+       record jsonb not null
+     )`,
+  ],
 ];
 
 export const schemaVersion = migrations.length;

@@ -1,6 +1,7 @@
 // The tables as queries see them. `migrations.ts` makes them. Integers of 64 bits and more are read as text.
 import { type Generated, type Kysely, type RawBuilder, sql } from 'kysely';
 import type { UsageRecord } from '../../common/usage-record.js';
+import type { Intent } from '../fleet/node.js';
 import type { Scope } from '../tenancy/scope.js';
 
 /** A usage record as it is stored. What the record lacks is null. */
@@ -45,6 +46,10 @@ export interface Schema {
   };
   admin_tokens: { name: string; sha256: string; created_at: Generated<Date> };
   pickers: { id: string; stored_batch: Generated<string>; is_connected: boolean; seen_at: Date };
+  nodes: { id: string; intent: Intent; is_lost: boolean; key_fingerprint: string | null };
+  revoked_node_keys: { fingerprint: string };
+  join_tokens: { sha256: string; node_id: string; expires_at: Date; key_fingerprint: string | null };
+  deployments: { model: string; record: unknown };
 }
 
 export type Database = Kysely<Schema>;

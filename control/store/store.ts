@@ -3,6 +3,7 @@ import { messageOf, UserError } from '../../common/errors.js';
 import { AuditTable } from './audit.js';
 import { Backups } from './backup.js';
 import type { Connections } from './connections.js';
+import { FleetTables } from './fleet.js';
 import { migrate } from './migrations.js';
 import { PickerTable } from './pickers.js';
 import type { Database } from './schema.js';
@@ -18,6 +19,7 @@ export class Tables {
   readonly audit: AuditTable;
   readonly tokens: TokenTable;
   readonly pickers: PickerTable;
+  readonly fleet: FleetTables;
   readonly backups: Backups;
 
   constructor(db: Database) {
@@ -27,6 +29,7 @@ export class Tables {
     this.audit = new AuditTable(db);
     this.tokens = new TokenTable(db);
     this.pickers = new PickerTable(db);
+    this.fleet = new FleetTables(db);
     this.backups = new Backups(db);
   }
 }

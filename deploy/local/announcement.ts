@@ -29,13 +29,18 @@ export function asJson({ config, adminToken, apiKey, isSimulated, processes }: R
 
 export function forPeople(running: Running): string {
   const { config, configFile, dataDir, isSimulated, processes } = running;
-  const models = config.models.map(({ name, endpoints }) => `${name} ×${endpoints.length}`).join(', ');
+  const models = config.models
+    .map(
+      ({ name, endpoints, profiles, scaling }) =>
+        `${name} ×${endpoints.length + (profiles.length > 0 ? scaling.min : 0)}`,
+    )
+    .join(', ');
   return `
 llmgw is ready at ${gatewayUrl(config)}/v1
 
-  Models   ${models}${isSimulated ? ' (simulated engines: no GPU, made-up text)' : ''}
+  Models   ${models}${isSimulated ? ' (a simulated fleet: no GPU, made-up text)' : ''}
   API key  ${describeKey(running)}
-  Admin    ${adminUrlOf(config)}; try \`llmgw-ctl ${dataDir === defaultDataDir ? '' : `--data-dir ${shellQuote(dataDir)} `}usage\`
+  Admin    ${adminUrlOf(config)}; try \`llmgw-ctl ${dataDir === defaultDataDir ? '' : `--data-dir ${shellQuote(dataDir)} `}${config.models.some(({ profiles }) => profiles.length > 0) ? 'top' : 'usage'}\`
   Metrics  ${processes.flatMap(({ metrics }) => metrics ?? []).join(', ')}
   Config   ${configFile}
 

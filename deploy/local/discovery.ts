@@ -1,19 +1,12 @@
 // Asks running engines what they are and what they serve.
 import { z } from 'zod';
 import { type EngineKind, engineKinds } from '../../common/config/routing-schema.js';
+import { readModelList } from '../../common/engines/model-list.js';
 import { codeOf, messageOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
 
 const keyVariable = 'LLMGW_ENGINE_API_KEY';
 
-const tokens = z.int().min(1).optional().catch(undefined);
-const listedModel = z.object({
-  id: z.string(),
-  owned_by: z.unknown().optional(),
-  max_model_len: tokens,
-  meta: z.object({ n_ctx: tokens }).optional().catch(undefined),
-});
-const modelList = z.object({ data: z.array(listedModel).min(1) });
 const llamaCppProps = z.object({ total_slots: z.int().min(1) });
 
 /** Returns the config's `models`. Engines that serve the same model become its replicas. */
@@ -31,17 +24,17 @@ export async function discoverModels(urls: readonly string[]): Promise<object[]>
 }
 
 async function discoverEngine(url: string): Promise<{ models: string[] } & Record<string, unknown>> {
-  const listed = modelList.safeParse(parseJson(await read(url, '/v1/models'))).data?.data;
-  if (!listed) throw new UserError(`${url}/v1/models lists no model; is it vLLM, SGLang or llama.cpp?`);
+  const listed = readModelList(await read(url, '/v1/models'));
+  if (listed.length === 0) throw new UserError(`${url}/v1/models lists no model; is it vLLM, SGLang or llama.cpp?`);
 
-  const engine = engineKinds.find((kind) => kind === listed[0]?.owned_by) ?? kindByMetrics(await read(url, '/metrics'));
+  const engine = engineKinds.find((kind) => kind === listed[0]?.ownedBy) ?? kindByMetrics(await read(url, '/metrics'));
   const props = engine === 'llamacpp' ? llamaCppProps.safeParse(parseJson(await read(url, '/props'))).data : undefined;
   return {
     models: listed.map(({ id }) => id),
     url,
     engine,
     max_concurrency: props?.total_slots,
-    max_context: listed[0]?.max_model_len ?? listed[0]?.meta?.n_ctx,
+    max_context: listed[0]?.contextTokens,
     api_key_env: process.env[keyVariable] ? keyVariable : undefined,
   };
 }

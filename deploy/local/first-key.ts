@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { AdminAccess } from '../../common/admin-access.js';
 import { UserError } from '../../common/errors.js';
 import { StateFile } from '../../common/state-file.js';
-import { callLocally } from './local-call.js';
+import { callAdmin } from './local-call.js';
 
 const created = z.object({ key: z.string() });
 
@@ -25,8 +25,7 @@ export class FirstKey {
 
   /** When this returns, the picker accepts it. */
   async create(admin: AdminAccess): Promise<string> {
-    const { status, text } = await callLocally(`${admin.url}/api/v1/keys`, {
-      headers: { authorization: `Bearer ${admin.token}` },
+    const { status, text } = await callAdmin(admin, '/keys', {
       json: { name: 'first key', project: 'local/default/default' },
     });
     if (status !== 200) throw new UserError(`control could not make the first key: ${text}`);

@@ -1,24 +1,26 @@
 import { type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text } from 'node:stream/consumers';
+import type { AdminAccess } from '../../common/admin-access.js';
 
 interface Call {
   readonly headers?: Record<string, string>;
+  readonly method?: string;
   /** Makes it a POST. */
   readonly json?: object;
 }
 
 /** Calls one of `up`'s own parts on this host. Its certificate names the host as others know it, so it is not checked. */
-export async function callLocally(
+async function callLocally(
   url: string,
-  { headers, json }: Call = {},
+  { headers, json, method = json ? 'POST' : 'GET' }: Call = {},
 ): Promise<{ status: number; text: string }> {
   const options = {
-    method: json ? 'POST' : 'GET',
+    method,
     headers: { ...headers, ...(json && { 'content-type': 'application/json' }) },
     agent: false,
     rejectUnauthorized: false,
-    signal: AbortSignal.timeout(json ? 60_000 : 2000),
+    signal: AbortSignal.timeout(headers ? 60_000 : 2000),
   };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     (url.startsWith('https:') ? httpsRequest : httpRequest)(url, options, resolve)
@@ -26,6 +28,10 @@ export async function callLocally(
       .end(json && JSON.stringify(json));
   });
   return { status: response.statusCode ?? 0, text: await text(response) };
+}
+
+export function callAdmin({ url, token }: AdminAccess, path: string, call: Call = {}): ReturnType<typeof callLocally> {
+  return callLocally(`${url}/api/v1${path}`, { ...call, headers: { authorization: `Bearer ${token}` } });
 }
 
 export function answers(url: string): Promise<boolean> {

@@ -7,19 +7,32 @@ import { missingEngineKeys, unusableTls } from '../../common/config/host-checks.
 import { loadConfig } from '../../common/config/load.js';
 import * as is from '../../common/config/values.js';
 import { renderBootstrap } from '../../envoy/bootstrap.js';
+import { nodeKinds } from './local-nodes.js';
 import { up } from './up.js';
 
 const program = createProgram('llmgw', 'One OpenAI-compatible endpoint for your own GPU servers.');
 
 program
   .command('up')
-  .description('Run the whole gateway on this host. With neither --engine nor --config, it fronts simulated engines.')
+  .description('Run the whole gateway on this host. Without --engine, --model or --config, it runs a simulated fleet.')
   .addOption(
     new Option('--engine <url>', 'front an engine that already runs (repeatable); its key: LLMGW_ENGINE_API_KEY')
       .argParser((url, earlier?: string[]) => [...new Set([...(earlier ?? []), flagOf(is.engineUrl)(url)])])
       .conflicts('config'),
   )
+  .addOption(
+    new Option('--model <path>', 'run llama.cpp with this GGUF file, through a local agent').conflicts([
+      'config',
+      'engine',
+      'nodes',
+    ]),
+  )
   .option('--config <file>', 'use this config')
+  .addOption(
+    new Option('--nodes <kind>', 'with --config: agents to run here for its profiles (default: none)')
+      .choices(nodeKinds)
+      .conflicts('engine'),
+  )
   .option('--port <n>', "the gateway's port; 0 takes free ports for every listener", integerFlag(0, 65535))
   .option('--data-dir <dir>', 'where all state lives', defaultDataDir)
   .option('--no-auth', 'accept requests without a key')

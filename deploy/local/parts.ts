@@ -6,6 +6,7 @@ import type { Config } from '../../common/config/schema.js';
 import { packagePath } from '../../common/package.js';
 import { EnvoyAdmin } from '../../envoy/admin.js';
 import { answers } from './local-call.js';
+import type { LocalNode } from './local-nodes.js';
 import type { Part } from './supervisor.js';
 
 export interface Setup {
@@ -16,9 +17,10 @@ export interface Setup {
   readonly auth: boolean;
   readonly database?: string;
   readonly redis?: string;
+  readonly nodes: readonly LocalNode[];
 }
 
-export function controlPart({ config, configFile, dataDir, database }: Setup): Part {
+export function controlPart({ config, configFile, dataDir, database, nodes }: Setup): Part {
   const url = adminUrlOf(config);
   return {
     about: { role: 'control', metrics: `${url}/metrics` },
@@ -28,6 +30,8 @@ export function controlPart({ config, configFile, dataDir, database }: Setup): P
       ...['--config', configFile, '--data-dir', dataDir],
       ...moved('--listen', config.control.listen),
       ...moved('--admin-listen', config.admin_listen),
+      ...moved('--agent-listen', config.agent_listen),
+      ...['--expect-nodes', String(nodes.length)],
     ],
     env: { ...process.env, LLMGW_DATABASE_URL: database },
     isReady: () => answers(`${url}/healthz`),
@@ -54,6 +58,25 @@ export function pickerPart({ config, configFile, dataDir, auth, redis }: Setup):
     env: { ...process.env, LLMGW_REDIS_URL: redis },
     isReady: () => answers(`${pickerUrl(config)}/healthz`),
   };
+}
+
+/** It is ready when control says so. */
+export function agentPart({ id, configFile }: LocalNode): Part {
+  return {
+    about: { role: 'agent', node: id },
+    command: process.execPath,
+    args: [packagePath('dist/agent/main.js'), '--config', configFile],
+    env: { ...process.env, LLMGW_JOIN_TOKEN: undefined },
+    isReady: () => Promise.resolve(true),
+  };
+}
+
+/** Engines outlive their agents, and `up` must leave none. */
+export function stopEnginesCommand(nodes: readonly LocalNode[]): string[] {
+  const folders = nodes.map(({ workDir }) => workDir);
+  return folders.length === 0
+    ? []
+    : [process.execPath, packagePath('dist/agent/main.js'), 'stop-engines', '--work-dir', ...folders];
 }
 
 const envoyLogFormat = '{"level":"%l","time":"%Y-%m-%dT%T.%e%z","service":"envoy","msg":"%j"}';

@@ -32,6 +32,7 @@ export async function choosePorts(config: Config, { port, mayMoveInternal }: Por
       pickers: port === 0 ? undefined : envoy.pickers,
     },
     admin_listen: await internal('admin_listen', config.admin_listen),
+    agent_listen: await internal('agent_listen', config.agent_listen),
     control: { ...control, listen: await internal('control.listen', control.listen) },
     picker: {
       ...picker,

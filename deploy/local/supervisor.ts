@@ -1,4 +1,6 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, type ChildProcessByStdio, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tryLaterCode } from '../../common/cli.js';
 import { UnavailableError, UserError } from '../../common/errors.js';
@@ -34,17 +36,23 @@ export class Supervisor {
 
   /**
    * If this process is killed outright, its parts would hold the ports for ever. This shell is sent the current process
-   * ids, and ends them when its input closes.
+   * ids, and ends them when its input closes. Then it runs the clean-up.
    */
-  readonly #reaper = spawn('sh', ['-c', 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids'], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-  });
+  readonly #reaper: ChildProcessByStdio<Writable, null, null>;
 
   constructor(
-    private readonly options: { readonly restart: boolean; readonly stopped: Promise<unknown> },
+    private readonly options: {
+      readonly restart: boolean;
+      readonly stopped: Promise<unknown>;
+      readonly cleanUp: readonly string[];
+    },
     private readonly log: Logger,
   ) {
+    const script = 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids; exec "$@"';
+    this.#reaper = spawn('sh', ['-c', script, 'llmgw-reaper', ...options.cleanUp], {
+      detached: true,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    });
     this.#reaper.stdin.on('error', () => log.warn('parts will outlive this process if it is killed'));
     void options.stopped.then(() => (this.#isStopping = true));
   }
@@ -67,12 +75,16 @@ export class Supervisor {
     );
   }
 
-  async until(failure: string, condition: () => Promise<boolean>): Promise<void> {
-    const deadlineMs = performance.now() + startLimitMs;
+  async until(
+    failure: string,
+    condition: () => Promise<boolean>,
+    { limitMs = startLimitMs, everyMs = 25 } = {},
+  ): Promise<void> {
+    const deadlineMs = performance.now() + limitMs;
     while (!(await condition())) {
       if (this.#isStopping) throw new UserError(stoppedEarly);
       if (performance.now() > deadlineMs) throw new UserError(`${failure} within a minute; its log is above`);
-      await sleep(25);
+      await sleep(everyMs);
     }
   }
 
@@ -85,16 +97,17 @@ export class Supervisor {
       clearTimeout(timer);
     }
     this.#reaper.stdin.end();
+    if (this.#reaper.exitCode === null && this.#reaper.signalCode === null) await once(this.#reaper, 'exit');
   }
 
   async #keepAlive(part: Part, first: Child): Promise<void> {
-    const { role } = part.about;
+    const { role, node } = part.about;
     let delayMs = restartDelayMs.first;
     for (let child = first; ;) {
       const startedMs = performance.now();
       const how = await child.ended;
       if (this.#stopping()) return;
-      this.log.error({ role, pid: child.process.pid }, `${role} ${how}`);
+      this.log.error({ role, node, pid: child.process.pid }, `${role} ${how}`);
       if (!this.options.restart) return;
 
       if (performance.now() - startedMs > restartDelayMs.max) delayMs = restartDelayMs.first;
@@ -102,7 +115,7 @@ export class Supervisor {
       if (this.#stopping()) return;
       delayMs = Math.min(2 * delayMs, restartDelayMs.max);
       child = this.#spawn(part);
-      this.log.info({ role, pid: child.process.pid }, `${role} restarted`);
+      this.log.info({ role, node, pid: child.process.pid }, `${role} restarted`);
     }
   }
 

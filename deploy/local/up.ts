@@ -1,7 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stringify } from 'yaml';
 import { adminAccessFile } from '../../common/admin-access.js';
 import { stopSignal } from '../../common/cli.js';
 import { missingEngineKeys, unusableTls } from '../../common/config/host-checks.js';
@@ -14,17 +13,20 @@ import { EnvoyAdmin } from '../../envoy/admin.js';
 import { findEnvoy } from '../../envoy/binary.js';
 import { renderBootstrap } from '../../envoy/bootstrap.js';
 import { asJson, forPeople, type Running } from './announcement.js';
-import { startDemoFleet } from './demo-fleet.js';
-import { discoverModels } from './discovery.js';
 import { FirstKey } from './first-key.js';
+import { writeConfig } from './generated-config.js';
 import { answers } from './local-call.js';
-import { controlPart, envoyPart, pickerPart, pickerUrl, type Setup } from './parts.js';
+import { forgetOtherNodes, type NodeKind, prepareNodes } from './local-nodes.js';
+import { agentPart, controlPart, envoyPart, pickerPart, pickerUrl, type Setup, stopEnginesCommand } from './parts.js';
+import { awaitModels } from './placed-models.js';
 import { choosePorts } from './ports.js';
 import { Supervisor } from './supervisor.js';
 
 interface UpOptions {
   readonly engine?: string[];
+  readonly model?: string;
   readonly config?: string;
+  readonly nodes?: NodeKind;
   readonly port?: number;
   readonly dataDir: string;
   readonly auth: boolean;
@@ -40,25 +42,37 @@ export async function up(options: UpOptions): Promise<void> {
   const stopped = stopSignal('SIGHUP');
   const dataDir = resolve(options.dataDir);
   lockFolder(dataDir, 'up');
-  const supervisor = new Supervisor({ restart: options.restart, stopped }, log);
+  const configFile = options.config ?? (await writeConfig(options, dataDir));
+  const config = await prepareConfig(configFile, options);
+  const kind = options.nodes ?? (options.model ? 'local' : (options.config ?? options.engine) ? 'none' : 'simulated');
+  const nodes = await prepareNodes(kind, config, dataDir);
+  const supervisor = new Supervisor({ restart: options.restart, stopped, cleanUp: stopEnginesCommand(nodes) }, log);
   try {
-    const configFile = options.config ?? (await writeConfig(options, dataDir, supervisor));
-    const config = await prepareConfig(configFile, options);
     const firstKey = new FirstKey(dataDir);
     const hasRunBefore = await firstKey.wasShown();
-    await startParts(supervisor, { ...options, config, configFile, dataDir }, { envoyCommand, hasRunBefore, log });
+    const isControlUp = await startParts(
+      supervisor,
+      { ...options, config, configFile, dataDir, nodes },
+      { envoyCommand, hasRunBefore, log },
+    );
 
     const admin = await adminAccessFile(dataDir).read();
-    if (!admin) throw new UserError(`admin.json has gone from ${dataDir}; start again when control can`);
+    if (!admin)
+      throw new UserError(
+        `control cannot reach its database, and ${dataDir} has no admin.json; start again when it can`,
+      );
+    if (isControlUp) {
+      await forgetOtherNodes(admin, nodes, dataDir);
+      if (nodes.length > 0) await awaitModels(admin, supervisor, { mustServe: !options.config });
+    }
     const needsKey = options.auth && config.auth === 'keys';
     const apiKey = needsKey && !hasRunBefore ? await firstKey.create(admin) : undefined;
-    const isSimulated = !options.config && !options.engine;
     const { processes } = supervisor;
     const running: Running = {
       config,
       configFile,
       dataDir: options.dataDir,
-      isSimulated,
+      isSimulated: kind === 'simulated',
       needsKey,
       apiKey,
       adminToken: admin.token,
@@ -74,35 +88,32 @@ export async function up(options: UpOptions): Promise<void> {
   }
 }
 
-/** Where the picker has keys from an earlier run, a database that is down must not keep the gateway from serving. */
+/** Says whether control is up. Where the picker has keys from an earlier run, it serves without. */
 async function startParts(
   supervisor: Supervisor,
   setup: Setup,
   { envoyCommand, hasRunBefore, log }: { envoyCommand: string; hasRunBefore: boolean; log: Logger },
-): Promise<void> {
-  const { config, dataDir } = setup;
+): Promise<boolean> {
+  const { config, dataDir, nodes } = setup;
   const bootstrap = join(dataDir, 'envoy.yaml');
   await writeFile(bootstrap, renderBootstrap(config));
+  // Agents start first, so that they stop last and control does not see its fleet vanish.
+  for (const node of nodes) await supervisor.start(agentPart(node));
   const control = supervisor.start(controlPart(setup)).then(
-    () => supervisor.until('the picker has not reached control', () => answers(`${pickerUrl(config)}/readyz`)),
+    () =>
+      supervisor
+        .until('the picker has not reached control', () => answers(`${pickerUrl(config)}/readyz`))
+        .then(() => true),
     (error: unknown) => {
       if (!hasRunBefore || !(error instanceof UnavailableError)) throw error;
       log.warn('control cannot reach its database; serving the keys of the last run');
+      return false;
     },
   );
   const gateway = supervisor
     .start(pickerPart(setup))
     .then(() => supervisor.start(envoyPart(config, envoyCommand, bootstrap)));
-  await Promise.all([control, gateway]);
-}
-
-/** Without a config of the user's, `up` writes one, which is also a good start for their own. */
-async function writeConfig({ engine }: UpOptions, dataDir: string, supervisor: Supervisor): Promise<string> {
-  const models = engine ? await discoverModels(engine) : await startDemoFleet(supervisor);
-  const file = join(dataDir, 'generated.yaml');
-  const heading = '# `llmgw up` writes this at every start. To keep changes, copy it and pass the copy to --config.\n';
-  await writeFile(file, heading + stringify({ models }));
-  return file;
+  return (await Promise.all([control, gateway]))[0];
 }
 
 async function prepareConfig(file: string, { port, config: usersFile }: UpOptions): Promise<Config> {

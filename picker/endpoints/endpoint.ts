@@ -1,5 +1,5 @@
 import type { EngineKind } from '../../common/config/routing-schema.js';
-import type { MetricNames } from './metric-names.js';
+import type { MetricNames } from '../../common/engines/metric-names.js';
 
 /** An engine that serves a model, as the snapshot describes it. */
 export interface Endpoint {

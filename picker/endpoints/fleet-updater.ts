@@ -35,7 +35,7 @@ export class FleetUpdater {
   }
 
   async #apply(snapshot: Snapshot): Promise<void> {
-    const urls = [...new Set(snapshot.endpoints.map(({ url }) => url))];
+    const urls = [...new Set([...snapshot.endpoints.map(({ url }) => url), ...snapshot.upcomingUrls])];
     const resolved = await Promise.all(urls.map((url) => this.#resolve(url)));
     this.#addresses = new Map(urls.flatMap((url, i) => (resolved[i] === undefined ? [] : [[url, resolved[i]]])));
 

@@ -1,6 +1,6 @@
 import type { Clock } from '../../common/clock.js';
 import { Breaker, type BreakerPolicy } from './breaker.js';
-import type { EngineLoad } from './engine-load.js';
+import type { EngineLoad } from '../../common/engines/engine-load.js';
 
 export interface HealthPolicy {
   readonly cooldownMs: number;

@@ -1,5 +1,5 @@
 import type { Clock } from '../../common/clock.js';
-import type { EngineLoad } from './engine-load.js';
+import type { EngineLoad } from '../../common/engines/engine-load.js';
 import { SlotEstimate } from './slot-estimate.js';
 import type { Endpoint } from './endpoint.js';
 

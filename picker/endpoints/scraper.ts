@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EngineKind } from '../../common/config/routing-schema.js';
 import type { Logger } from '../../common/logging.js';
-import { readEngineLoad } from './engine-load.js';
+import { readEngineLoad } from '../../common/engines/engine-load.js';
 import type { Fleet } from './fleet.js';
 import type { Condition } from './health.js';
 import { probe } from './probe.js';

@@ -1,13 +1,15 @@
 import { engineKeyOf } from '../../common/config/host-checks.js';
 import type { Config, EndpointConfig, KeyConfig, ModelConfig } from '../../common/config/schema.js';
 import { silenceLimitMs } from '../../common/envoy-contract.js';
+import type { Placed } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 import type { Caller } from '../access/caller.js';
 import { type Price, priceOf } from '../access/price.js';
 import { type AdmissionPolicy, admissionPolicyOf } from '../admission/policy.js';
 import { RoutingProfile } from '../scheduling/routing-profile.js';
 import type { Endpoint } from './endpoint.js';
 import type { HealthPolicy } from './health.js';
-import { metricNamesOf } from './metric-names.js';
+import { metricNamesOf } from '../../common/engines/metric-names.js';
+import { withPlaced } from './placed-models.js';
 
 /** Everything that the picker is told, as opposed to what it observes. It is replaced whole and never changed. */
 export interface Snapshot {
@@ -15,6 +17,8 @@ export interface Snapshot {
   /** By name and by alias. */
   readonly models: ReadonlyMap<string, Model>;
   readonly endpoints: readonly Endpoint[];
+  /** Of replicas that are loading. */
+  readonly upcomingUrls: readonly string[];
   /** The config's keys, by their SHA-256. */
   readonly callers: ReadonlyMap<string, Caller> | 'anyone';
   readonly profiles: ReadonlyMap<string, RoutingProfile>;
@@ -40,7 +44,8 @@ export interface Model {
   readonly contextSizes: readonly number[];
 }
 
-export function buildSnapshot(config: Config): Snapshot {
+export function buildSnapshot(inFile: Config, placed?: Placed): Snapshot {
+  const config = placed ? { ...inFile, models: withPlaced(inFile, placed) } : inFile;
   const { router } = config;
   const admission = admissionPolicyOf(router.admission);
   const profiles = new Map(
@@ -80,6 +85,7 @@ export function buildSnapshot(config: Config): Snapshot {
     builtAt: new Date(),
     models: new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, modelOf(model)]))),
     endpoints: config.models.flatMap((model) => model.endpoints.map((listed) => endpointOf(listed, model, config))),
+    upcomingUrls: placed?.upcomingUrls ?? [],
     callers: config.auth === 'none' ? 'anyone' : new Map(config.keys.map((key) => [key.sha256, callerOf(key)])),
     profiles,
     admission,

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { create, type MessageInitShape } from '@bufbuild/protobuf';
-import { Client, type ClientDuplexStream } from '@grpc/grpc-js';
-import { type Address, formatAddress } from '../../common/address.js';
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { Address } from '../../common/address.js';
 import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
-import { channelCredentials, linkOptions, serviceDefinition } from '../../common/grpc.js';
+import { type Conversation, converse } from '../../common/grpc-client.js';
 import type { Logger } from '../../common/logging.js';
 import { version as release } from '../../common/package.js';
+import { until } from '../../common/until.js';
 import {
   PickerLink,
-  type PickerMessage,
-  PickerMessageSchema,
+  type PickerMessageSchema,
   type Update,
+  type UpdateSchema,
 } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import type { Spool } from '../usage/spool.js';
 import type { TenancyFile } from './tenancy-file.js';
@@ -27,7 +27,7 @@ interface Parts {
   readonly log: Logger;
 }
 
-type Stream = ClientDuplexStream<PickerMessage, Update>;
+type Stream = Conversation<typeof PickerMessageSchema, typeof UpdateSchema>;
 
 const reconnectMs = 250;
 
@@ -68,18 +68,11 @@ export class ControlLink {
   }
 
   async #run(): Promise<void> {
-    const { address, tls, log } = this.parts;
+    const { log } = this.parts;
     const patientUntilMs = performance.now() + 15_000;
     for (let hasComplained = false; !this.#isStopping;) {
-      let client: Client | undefined;
       try {
-        // A new client each time: a channel would back off for minutes, and keep a certificate that has been replaced.
-        client = new Client(formatAddress(address), channelCredentials(tls), {
-          ...linkOptions,
-          'grpc.use_local_subchannel_pool': 1,
-          'grpc.enable_http_proxy': 0,
-        });
-        await this.#converse(client);
+        await converse(this.parts, PickerLink.method.connect, (stream) => this.#converse(stream));
       } catch (error) {
         this.#hasFailed = true;
         // At the start, control may only be a few seconds behind.
@@ -89,32 +82,20 @@ export class ControlLink {
         }
       }
       [this.isSynced, this.#stream, this.#batchInFlight] = [false, undefined, undefined];
-      client?.close();
       await sleep(reconnectMs, undefined, { ref: false });
     }
   }
 
-  async #converse(client: Client): Promise<void> {
-    const { connect } = serviceDefinition(PickerLink);
-    if (!connect) throw new Error('the generated code lacks PickerLink.Connect');
-    const stream: Stream = client.makeBidiStreamRequest(
-      connect.path,
-      connect.requestSerialize,
-      connect.responseDeserialize,
-    );
-    this.#stream = stream.on('error', () => undefined);
+  async #converse(stream: Stream): Promise<void> {
+    this.#stream = stream;
     this.#send({ case: 'hello', value: { pickerId: this.parts.pickerId, release } });
 
     let parts: Update[] = [];
-    try {
-      for await (const part of stream as AsyncIterable<Update>) {
-        parts.push(part);
-        if (part.hasMore) continue;
-        await this.#apply(parts, part);
-        parts = [];
-      }
-    } finally {
-      stream.cancel();
+    for await (const part of stream.received) {
+      parts.push(part);
+      if (part.hasMore) continue;
+      await this.#apply(parts, part);
+      parts = [];
     }
   }
 
@@ -183,10 +164,6 @@ export class ControlLink {
   }
 
   #send(message: MessageInitShape<typeof PickerMessageSchema>['message']): void {
-    if (this.#stream?.writable) this.#stream.write(create(PickerMessageSchema, { message }));
+    this.#stream?.send({ message });
   }
-}
-
-async function until(condition: () => boolean, limitMs: number): Promise<void> {
-  for (const endMs = performance.now() + limitMs; !condition() && performance.now() < endMs;) await sleep(10);
 }

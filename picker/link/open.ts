@@ -8,6 +8,7 @@ import type { Logger } from '../../common/logging.js';
 import { StateFile } from '../../common/state-file.js';
 import { Spool } from '../usage/spool.js';
 import { ControlLink } from './control-link.js';
+import { PlacedFeed } from './placed-feed.js';
 import { TenancyFile } from './tenancy-file.js';
 import type { TenancyCopy } from './tenancy-copy.js';
 
@@ -26,7 +27,7 @@ export async function openLink({
   config,
   tenancy,
   log,
-}: LinkOptions): Promise<{ link: ControlLink; spool: Spool }> {
+}: LinkOptions): Promise<{ link: ControlLink; spool: Spool; feed: PlacedFeed }> {
   const file = new TenancyFile(join(dataDir, 'tenancy.jsonl'), tenancy);
   if (!(await file.load()))
     log.error({ file: file.path }, "the copy of the tenancy is damaged; control's keys get 503 until it sends another");
@@ -38,17 +39,11 @@ export async function openLink({
   });
   await spool.take(tenancy.storedBatch)?.remove();
 
-  const link = new ControlLink({
-    pickerId: await pickerIdOf(dataDir),
-    address,
-    tls: config.control_tls,
-    tenancy,
-    file,
-    spool,
-    log,
-  });
+  const shared = { pickerId: await pickerIdOf(dataDir), address, tls: config.control_tls, log };
+  const [link, feed] = [new ControlLink({ ...shared, tenancy, file, spool }), new PlacedFeed({ ...shared, dataDir })];
+  await feed.load();
   await link.start();
-  return { link, spool };
+  return { link, spool, feed };
 }
 
 /** It goes with the spool, since control remembers under it which batch it stored last. */

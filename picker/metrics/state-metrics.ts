@@ -1,6 +1,7 @@
 // Gauges are read from the picker's state when Prometheus asks. So they cannot drift, they cost a request nothing, and a
 // replica that has left takes its series along.
-import { Gauge, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
+import { type Sample, sampleOnScrape } from '../../common/metrics.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
 import { saturationOf } from '../admission/headroom.js';
 import type { Fleet } from '../endpoints/fleet.js';
@@ -14,23 +15,8 @@ interface State {
   readonly config: { readonly isCurrent: boolean };
 }
 
-/** Label values, in the order of their names, and the value. Samples with the same labels add up. */
-type Sample = readonly [labels: readonly string[], value: number];
-
 export function registerStateMetrics(registry: Registry, { fleet, dispatcher, extProc, config }: State): void {
-  const gauge = (name: string, labelNames: string[], help: string, read: () => Sample[]): void => {
-    new Gauge({
-      name,
-      help,
-      labelNames,
-      registers: [registry],
-      collect() {
-        this.reset();
-        for (const [labels, value] of read()) this.labels(...labels).inc(value);
-      },
-    });
-  };
-
+  const gauge = sampleOnScrape(registry);
   gauge('llmgw_endpoint_info', ['replica', 'model', 'pool', 'engine', 'url'], 'What each replica is.', () =>
     fleet.replicas.map(({ endpoint: { id, model, pool, engine, url } }) => [[id, model, pool, engine, url], 1]),
   );

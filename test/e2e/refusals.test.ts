@@ -23,7 +23,7 @@ beforeAll(async () => {
     models: [
       { name: 'm', aliases: ['default'], endpoints },
       { name: 'org/large', endpoints },
-      { name: 'unplaced', profiles: [{ name: 'h100' }] },
+      { name: 'unplaced', profiles: [{ name: 'cpu', engine: 'sim' }] },
     ],
   });
 });

@@ -31,6 +31,7 @@ export class ByHand {
     const addresses = {
       listen,
       admin_listen: await free(),
+      agent_listen: await free(),
       control: { ...config.control, listen: control },
       picker: { ...config.picker, control },
       envoy: { admin_listen: await free(), pickers: pickers.map((picker) => picker.listen) },

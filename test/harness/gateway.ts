@@ -8,7 +8,7 @@ export interface Announcement {
   api_key: string | null;
   admin: string;
   admin_token: string;
-  processes: { role: string; pid: number; metrics?: string; admin?: string }[];
+  processes: { role: string; pid: number; node?: string; metrics?: string; admin?: string }[];
 }
 
 type LogLine = Record<string, unknown>;

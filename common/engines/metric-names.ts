@@ -1,4 +1,4 @@
-import type { EngineKind, MetricOverrides } from '../../common/config/routing-schema.js';
+import type { EngineKind, MetricOverrides } from '../config/routing-schema.js';
 
 /** An engine's words for its load. `undefined` says that it has no such metric. */
 export interface MetricNames {

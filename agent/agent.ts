@@ -1,0 +1,39 @@
+// Wires the parts of a running agent.
+import { formatAddress } from '../common/address.js';
+import { stopSignal } from '../common/cli.js';
+import { createLogger } from '../common/logging.js';
+import type { AgentConfig } from './config.js';
+import { HardwareMonitor } from './discovery/monitor.js';
+import { findNetwork } from './discovery/network.js';
+import { ControlLink } from './link/control-link.js';
+import { findIdentity } from './link/identity.js';
+import { bootId } from './supervisor/processes.js';
+import { Supervisor } from './supervisor/supervisor.js';
+import { WorkDir } from './supervisor/work-dir.js';
+
+export async function runAgent(config: AgentConfig, joinToken: string | undefined): Promise<never> {
+  const workDir = new WorkDir(config.work_dir);
+  const identity = await findIdentity(config, joinToken);
+  const { address, interfaceName } = await findNetwork(config);
+  const log = createLogger('agent').child({ node: identity.nodeId });
+
+  const onChange = (): void => link.report();
+  const supervisor: Supervisor = new Supervisor({
+    ...{ config, workDir, interfaceName, onChange, log },
+    bootId: await bootId(),
+    readGpus: async () => (await monitor.refresh()).gpus,
+  });
+  const monitor = new HardwareMonitor({ config, address, gpusInUse: () => supervisor.gpusInUse, onChange, log });
+  const installation = await workDir.installation();
+  const link: ControlLink = new ControlLink({ config, identity, installation, supervisor, monitor, log });
+
+  await supervisor.recover();
+  const { gpus, engines } = await monitor.refresh();
+  void monitor.keepFresh();
+  void link.run();
+  const stopped = stopSignal('SIGHUP');
+  log.info({ server: formatAddress(config.server), address, gpus: gpus.length, engines }, 'agent ready');
+
+  log.info({ signal: await stopped }, 'agent stopping; its engines go on');
+  process.exit(0);
+}

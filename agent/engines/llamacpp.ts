@@ -1,0 +1,30 @@
+import { hasFlag } from '../../common/engines/flags.js';
+import { slotsOf } from '../../common/engines/traits.js';
+import { type Adapter, withProfile } from './adapter.js';
+
+export const llamacpp: Adapter = {
+  programOf: (programs) => programs.llamacpp.bin,
+  helpFlags: ['--help'],
+
+  recipeOf({ launch, model, address, httpPort, gpuUuids, apiKey }, programs) {
+    const isGiven = (...spellings: string[]): boolean => hasFlag(launch.args, ...spellings);
+    const flags = {
+      '--model': launch.source,
+      '--alias': model,
+      '--host': address,
+      '--port': httpPort,
+      '--parallel': !isGiven('-np') && launch.maxConcurrency,
+      // The slots divide this among them.
+      '--ctx-size': !isGiven('-c') && launch.maxContext * (slotsOf(launch) ?? 1),
+      '--n-gpu-layers': !isGiven('-ngl', '--gpu-layers') && (gpuUuids.length > 0 ? '999' : '0'),
+      '--metrics': true,
+      '--no-slots': true,
+      '--no-webui': true,
+      '--offline': true,
+    };
+    return {
+      main: { program: launch.bin || programs.llamacpp.bin, lead: [], args: withProfile(flags, launch) },
+      env: { LLAMA_API_KEY: apiKey },
+    };
+  },
+};

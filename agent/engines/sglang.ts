@@ -1,0 +1,37 @@
+import { formatAddress } from '../../common/address.js';
+import { type Adapter, withProfile } from './adapter.js';
+
+export const sglang: Adapter = {
+  programOf: (programs) => programs.sglang.python ?? 'sglang',
+  helpFlags: ['--help'],
+
+  recipeOf({ launch, model, nodes, rank, address, httpPort, leaderAddress, rendezvousPort, apiKey }, programs) {
+    const program = launch.bin || (programs.sglang.python ?? 'sglang');
+    const flags = {
+      '--model-path': launch.source,
+      '--served-model-name': model,
+      // Workers bind a port too, though what they answer on it means nothing.
+      '--host': address,
+      '--port': httpPort,
+      '--tp-size': launch.tp,
+      '--pp-size': launch.pp > 1 && launch.pp,
+      '--max-running-requests': launch.maxConcurrency,
+      '--context-length': launch.maxContext,
+      '--enable-metrics': true,
+      '--enable-cache-report': true,
+      // It reads no variable for this, so the node's other users can see the key.
+      '--api-key': apiKey,
+      ...(nodes.length > 1 && {
+        '--nnodes': nodes.length,
+        '--node-rank': String(rank),
+        '--dist-init-addr': formatAddress({ host: leaderAddress, port: rendezvousPort }),
+      }),
+    };
+    const lead = /(^|\/)sglang$/.test(program) ? ['serve'] : ['-m', 'sglang.launch_server'];
+    return {
+      main: { program, lead, args: withProfile(flags, launch) },
+      // Otherwise every probe generates a token, and takes a second.
+      env: { SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION: '0' },
+    };
+  },
+};

@@ -1,0 +1,44 @@
+import { dirname, join } from 'node:path';
+import { formatAddress } from '../../common/address.js';
+import { type Adapter, argsOf, type Command, type Flags, rendezvousFlags, type Spec, withProfile } from './adapter.js';
+
+export const vllm: Adapter = {
+  programOf: (programs) => programs.vllm.bin,
+  helpFlags: ['--help=all', '--help'],
+
+  recipeOf(spec, programs) {
+    const program = spec.launch.bin || programs.vllm.bin;
+    const env = { VLLM_HOST_IP: spec.address, VLLM_API_KEY: spec.apiKey };
+    if (!spec.usesRay)
+      return { main: serve(program, spec, { ...rendezvousFlags(spec), '--headless': spec.rank > 0 }), env };
+
+    // Ray must come from the same Python environment as vLLM.
+    const ray = programs.vllm.ray ?? (program.includes('/') ? join(dirname(program), 'ray') : 'ray');
+    const head = formatAddress({ host: spec.leaderAddress, port: spec.rendezvousPort });
+    if (spec.rank > 0) return { main: startRay(ray, spec, { '--address': head }), env };
+    return {
+      sidecar: startRay(ray, spec, { '--head': true, '--port': spec.rendezvousPort, '--include-dashboard': 'false' }),
+      main: serve(program, spec, { '--distributed-executor-backend': 'ray' }),
+      env: { ...env, RAY_ADDRESS: head },
+    };
+  },
+};
+
+function serve(program: string, { launch, model, rank, address, httpPort }: Spec, distribution: Flags): Command {
+  const flags = {
+    '--served-model-name': model,
+    ...(rank === 0 && { '--host': address, '--port': httpPort, '--enable-prompt-tokens-details': true }),
+    '--tensor-parallel-size': launch.tp,
+    '--pipeline-parallel-size': launch.pp > 1 && launch.pp,
+    '--max-num-seqs': launch.maxConcurrency,
+    '--max-model-len': launch.maxContext,
+    ...distribution,
+  };
+  return { program, lead: ['serve'], args: [launch.source, ...withProfile(flags, launch)] };
+}
+
+/** With `--block` it stays in the foreground, where it can be watched. */
+function startRay(program: string, { address, gpuUuids }: Spec, role: Flags): Command {
+  const flags = { '--node-ip-address': address, '--num-gpus': gpuUuids.length, '--disable-usage-stats': true };
+  return { program, lead: ['start'], args: argsOf({ ...role, ...flags, '--block': true }) };
+}

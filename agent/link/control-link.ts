@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { messageOf } from '../../common/errors.js';
+import { type Conversation, converse } from '../../common/grpc-client.js';
+import type { Logger } from '../../common/logging.js';
+import { version as release } from '../../common/package.js';
+import { replaceFile } from '../../common/state-file.js';
+import {
+  AgentLink,
+  type AgentMessageSchema,
+  type ControlMessageSchema,
+  type NodeFacts,
+  type ReportSchema,
+} from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import type { AgentConfig } from '../config.js';
+import type { Supervisor } from '../supervisor/supervisor.js';
+import { answer } from './answers.js';
+import type { Identity } from './identity.js';
+
+interface Parts {
+  readonly config: AgentConfig;
+  readonly identity: Identity;
+  readonly installation: string;
+  readonly supervisor: Supervisor;
+  readonly monitor: { readonly facts: NodeFacts };
+  readonly log: Logger;
+}
+
+type Stream = Conversation<typeof AgentMessageSchema, typeof ControlMessageSchema>;
+
+const retryMs = { first: 100, max: 1000 };
+
+/** At the start, control may only be a few seconds behind. */
+const patienceMs = 15_000;
+
+/** The agent's one stream to control. While it is down, the engines go on as they are. */
+export class ControlLink {
+  #stream: Stream | undefined;
+  #commandsSeen = 0;
+  #sentFacts: NodeFacts | undefined;
+  #delayMs = retryMs.first;
+  #complaint: string | undefined;
+  #quietUntilMs = performance.now() + patienceMs;
+
+  constructor(private readonly parts: Parts) {}
+
+  async run(): Promise<never> {
+    const { config, identity } = this.parts;
+    for (;;) {
+      const server = { address: config.server, tls: identity.tls };
+      await converse(server, AgentLink.method.connect, (stream) => this.#talk(stream)).catch((error: unknown) =>
+        this.#complain(messageOf(error)),
+      );
+      await sleep(this.#delayMs * (0.5 + Math.random()));
+      this.#delayMs = Math.min(2 * this.#delayMs, retryMs.max);
+    }
+  }
+
+  report(): void {
+    this.#stream?.send({ message: { case: 'report', value: this.#nextReport() } });
+  }
+
+  async #talk(stream: Stream): Promise<void> {
+    const { config, identity, installation, supervisor, log } = this.parts;
+    [this.#stream, this.#commandsSeen, this.#sentFacts] = [stream, 0, undefined];
+    const registration = { nodeId: identity.nodeId, release, installation, report: this.#nextReport() };
+    stream.send({ message: { case: 'registration', value: registration } });
+
+    let heartbeat: NodeJS.Timeout | undefined;
+    try {
+      for await (const { message } of stream.received) {
+        switch (message.case) {
+          case 'welcome':
+            if (!heartbeat) log.info('registered with control');
+            clearInterval(heartbeat);
+            heartbeat = setInterval(() => this.report(), message.value.heartbeatMs);
+            [this.#delayMs, this.#complaint, this.#quietUntilMs] = [retryMs.first, undefined, 0];
+            continue;
+          case 'question':
+            void answer(message.value, supervisor, config).then((reply) =>
+              stream.send({ message: { case: 'answer', value: { ...reply, id: message.value.id } } }),
+            );
+            continue;
+          case 'certificate':
+            await this.#keepCertificate(message.value);
+            continue;
+          case 'start':
+            supervisor.start(message.value);
+            break;
+          case 'drain':
+          case 'stop':
+            supervisor[message.case](message.value);
+            break;
+          default:
+            continue;
+        }
+        this.#commandsSeen++;
+        this.report();
+      }
+    } finally {
+      clearInterval(heartbeat);
+      this.#stream = undefined;
+    }
+  }
+
+  #nextReport(): MessageInitShape<typeof ReportSchema> {
+    const { facts } = this.parts.monitor;
+    const isNews = facts !== this.#sentFacts;
+    this.#sentFacts = facts;
+    return {
+      commandsSeen: this.#commandsSeen,
+      shards: this.parts.supervisor.statuses,
+      facts: isNews ? facts : undefined,
+    };
+  }
+
+  async #keepCertificate(pem: string): Promise<void> {
+    const { identity, log } = this.parts;
+    try {
+      if (identity.tls) await replaceFile(identity.tls.cert, pem);
+      log.info('the certificate was renewed');
+    } catch (error) {
+      log.error({ cause: messageOf(error) }, 'cannot keep the renewed certificate; let the agent write in its folder');
+    }
+  }
+
+  /** Once for each kind of cause. */
+  #complain(cause: string): void {
+    const kind = cause.includes('ECONNREFUSED') ? 'refused' : cause.slice(0, 40);
+    if (kind === this.#complaint || (kind === 'refused' && performance.now() < this.#quietUntilMs)) return;
+    this.#complaint = kind;
+    this.parts.log.warn({ cause }, 'there is no link to control; the engines go on as they are');
+  }
+}

@@ -1,0 +1,37 @@
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { z } from 'zod';
+import { lockFolder } from '../../common/folder-lock.js';
+import { StateFile } from '../../common/state-file.js';
+
+/** All that an agent keeps. Only one process at a time has it. */
+export class WorkDir {
+  readonly path: string;
+  readonly shards: string;
+  readonly logs: string;
+
+  constructor(path: string) {
+    lockFolder(path, 'agent');
+    this.path = realpathSync(path);
+    [this.shards, this.logs] = [join(this.path, 'shards'), join(this.path, 'logs')];
+    for (const folder of [this.shards, this.logs]) mkdirSync(folder, { recursive: true, mode: 0o700 });
+  }
+
+  /** Made of the path, so that engines are still known as this agent's after the folder has been emptied. */
+  markerOf(replicaId: string): string {
+    return join(this.shards, replicaId);
+  }
+
+  /** Undefined for another agent's marker. */
+  replicaIdOf(marker: string): string | undefined {
+    return dirname(marker) === this.shards ? basename(marker) : undefined;
+  }
+
+  async installation(): Promise<string> {
+    const file = new StateFile(join(this.path, 'installation.json'), 1, z.object({ id: z.string() }));
+    const stored = (await file.read()) ?? { id: randomUUID() };
+    await file.write(stored);
+    return stored.id;
+  }
+}

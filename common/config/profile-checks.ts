@@ -1,0 +1,58 @@
+// Whether a model's profiles could run anywhere. Whether they fit the fleet is for placement to say.
+import { flagNameOf, hasFlag } from '../engines/flags.js';
+import { traits } from '../engines/traits.js';
+import type { Finding } from './consistency.js';
+import type { ProfileConfig } from './fleet-schema.js';
+import type { ModelConfig } from './schema.js';
+
+const ownedVariables = ['CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER', 'NCCL_IB_HCA', 'LLMGW_SHARD'];
+const dataParallelFlags = ['--data-parallel-size', '-dp', '--dp', '--dp-size'];
+
+/** The paths are from the model's entry. */
+export function* profileErrors(model: ModelConfig): Iterable<Finding> {
+  const { name, scaling, profiles } = model;
+  if (scaling.min > (scaling.max ?? Infinity)) yield { path: ['scaling'], message: '`min` is above `max`' };
+  if (profiles.length > 0 && /^-|,/.test(name)) {
+    yield { path: ['name'], message: 'an engine cannot be given a name that starts with `-` or has a comma' };
+  }
+  for (const [i, profile] of profiles.entries()) {
+    const isRepeated = profiles.slice(0, i).some((other) => other.name === profile.name);
+    const messages = [
+      ...(isRepeated ? [`another profile is already named \`${profile.name}\`; rename one of them`] : []),
+      ...engineErrors(profile, profile.source ?? model.source),
+      ...shapeErrors(profile),
+    ];
+    for (const message of messages) yield { path: ['profiles', i], message };
+  }
+}
+
+function* engineErrors(profile: ProfileConfig, source: string | undefined): Iterable<string> {
+  const { engine, gpu_class, nodes, args, omit_args, env, launch_mode } = profile;
+  const { runsOnCpus, spansNodes, weights, ownedFlags } = traits[engine];
+  if (gpu_class === undefined && !runsOnCpus) yield `${engine} needs a \`gpu_class\`; \`llmgw-ctl nodes\` shows them`;
+  if (nodes > 1 && !spansNodes) yield `${engine} runs on one node; remove \`nodes\``;
+  if (source === undefined && weights !== 'none') yield `${engine} needs weights; give the model a \`source\``;
+  if (weights === 'path' && source?.startsWith('/') === false)
+    yield `${engine} needs the absolute path of a GGUF file as its \`source\``;
+  if (launch_mode && engine !== 'vllm') yield '`launch_mode` is for vLLM only; remove it';
+  for (const flag of [...args, ...omit_args].flatMap((arg) => flagNameOf(arg) ?? [])) {
+    if (ownedFlags.includes(flag))
+      yield `llmgw sets \`${flag}\` itself, from the profile's keys and the placement; remove it`;
+  }
+  for (const flag of omit_args)
+    if (flagNameOf(flag) !== flag) yield '`omit_args` takes flags alone, such as `--no-webui`';
+  for (const variable of ownedVariables) if (variable in env) yield `placement sets \`${variable}\`; remove it`;
+}
+
+function* shapeErrors({ gpu_class, tp, pp, nodes, gpus_per_node, args }: ProfileConfig): Iterable<string> {
+  const gpus = nodes * gpus_per_node;
+  if (gpu_class === undefined) {
+    if (gpus > 0 || tp * pp * nodes > 1) yield '`tp`, `pp`, `nodes` and `gpus_per_node` need a `gpu_class`';
+  } else if (!Number.isInteger(gpus_per_node)) {
+    yield `\`tp\` × \`pp\` is ${tp * pp} GPUs, which ${nodes} nodes cannot share evenly`;
+  } else if (!Number.isInteger(tp)) {
+    yield `${gpus} GPUs do not make ${pp} even stages; change \`pp\``;
+  } else if (hasFlag(args, ...dataParallelFlags) ? gpus % (tp * pp) !== 0 : gpus !== tp * pp) {
+    yield `\`tp\` × \`pp\` is ${tp * pp} GPUs, but \`nodes\` × \`gpus_per_node\` is ${gpus}`;
+  }
+}

@@ -1,0 +1,59 @@
+import type { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer, type SecureContextOptions } from 'node:tls';
+import { type Server, ServerCredentials } from '@grpc/grpc-js';
+import type { Address } from './address.js';
+import type { MutualTls } from './config/schema.js';
+
+export type Visitor =
+  | { readonly kind: 'trusted'; readonly certificate: X509Certificate }
+  | { readonly kind: 'anonymous' }
+  | { readonly kind: 'untrusted'; readonly cause: string };
+
+const reloadMs = 1000;
+
+/**
+ * Ends TLS itself, and hands each connection to the gRPC server that `choose` names for its client, or closes it. So a
+ * certificate is judged once for a connection, not for each call. Files that are replaced take effect without a restart.
+ */
+export async function listenWithTls(
+  { host, port }: Address,
+  files: MutualTls,
+  choose: (visitor: Visitor) => Server | undefined,
+): Promise<void> {
+  const injectors = new Map<Server, ReturnType<Server['createConnectionInjector']>>();
+  const options = { ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
+  let context = readContext(files);
+  const listener = createServer({ ...context, ...options, noDelay: true }, (socket) => {
+    const certificate = socket.authorized ? socket.getPeerX509Certificate() : undefined;
+    const hasOffered = !certificate && 'raw' in socket.getPeerCertificate();
+    const server = choose(
+      certificate
+        ? { kind: 'trusted', certificate }
+        : hasOffered
+          ? { kind: 'untrusted', cause: String(socket.authorizationError) }
+          : { kind: 'anonymous' },
+    );
+    if (!server) return void socket.destroy();
+    const injector = injectors.get(server) ?? server.createConnectionInjector(ServerCredentials.createInsecure());
+    injectors.set(server, injector);
+    injector.injectConnection(socket);
+  });
+  listener.on('tlsClientError', (_, socket) => socket.destroy());
+  await once(listener.listen(port, host), 'listening');
+
+  setInterval(() => {
+    try {
+      const next = readContext(files);
+      if (JSON.stringify(next) !== JSON.stringify(context)) listener.setSecureContext(next);
+      context = next;
+    } catch {
+      // A key and its certificate are replaced one after the other. The old pair serves until the new one matches.
+    }
+  }, reloadMs).unref();
+}
+
+function readContext({ ca, cert, key }: MutualTls): SecureContextOptions {
+  return { ca: readFileSync(ca, 'utf8'), cert: readFileSync(cert, 'utf8'), key: readFileSync(key, 'utf8') };
+}

@@ -1,0 +1,13 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Waits for a condition, and says whether it came about in time. */
+export async function until(
+  condition: () => boolean | Promise<boolean>,
+  limitMs: number,
+  everyMs = 10,
+): Promise<boolean> {
+  for (const endMs = performance.now() + limitMs; !(await condition()); await sleep(everyMs)) {
+    if (performance.now() >= endMs) return false;
+  }
+  return true;
+}

@@ -1,0 +1,132 @@
+// The fleet's replies. See shapes.ts.
+import { z } from 'zod';
+import { shardStates } from '../../common/fleet/shard-state.js';
+import { nodeStates } from '../fleet/node.js';
+import { holds } from '../reconcile/hold.js';
+
+const time = z.iso.datetime();
+const names = z.array(z.string());
+const reading = z.number().nullable();
+
+export const node = z.object({
+  id: z.string(),
+  state: z.enum(nodeStates),
+  cordoned: z.boolean().describe('Also while it is unreachable or lost.'),
+  fabrics: names,
+  gpus: z.array(
+    z.object({
+      index: z.int(),
+      uuid: z.string(),
+      class: z.string(),
+      replica: z.string().nullable(),
+      unusable: z.string().nullable().describe('Why no replica may have it.'),
+      nvlink_domain: reading,
+      numa_node: reading,
+      memory_mib: z.number(),
+      memory_used_mib: reading,
+      temperature_c: reading,
+      power_w: reading,
+      throttled_by: names,
+    }),
+  ),
+  free_gpus: z.int(),
+  ports: z.array(
+    z.object({ name: z.string(), fabric: z.string().nullable(), active: z.boolean(), rate_gbps: z.number() }),
+  ),
+  replicas: names,
+  problems: names.describe('Quarantined devices, and what discovery could not find out.'),
+  address: z.string().nullable(),
+  labels: z.record(z.string(), z.string()),
+  engines: names,
+  cpus: reading,
+  memory_mib: reading,
+  sensors: z.array(z.object({ chip: z.string(), label: z.string(), unit: z.string(), value: z.number() })),
+  release: z.string().nullable(),
+  heard_at: time.nullable(),
+});
+
+export const replica = z.object({
+  id: z.string(),
+  model: z.string(),
+  state: z.enum(shardStates),
+  fabric: z.string().nullable().describe('Null for a replica on one node.'),
+  nodes: names.describe('The leader comes first.'),
+  profile: z.string(),
+  gpu_class: z.string().nullable(),
+  gpus: z.int(),
+  url: z.string().nullable(),
+  inflight: z.int(),
+  note: z.string().nullable().describe('Why it has failed or must go, or what the pickers hold against it.'),
+  created_at: time,
+});
+
+export const model = z.object({
+  name: z.string(),
+  aliases: names,
+  origin: z.enum(['config', 'applied']),
+  endpoints: z.int().describe('Engines that llmgw does not run.'),
+  wanted: z.int(),
+  ready: z.int(),
+  up_to_date: z.int().describe('Those that serve with the present profiles, and are to stay.'),
+  queued: z.int(),
+  revision: z.int().nullable(),
+  state: z.enum(['complete', 'progressing', 'blocked', 'failing', 'on_hold']),
+  note: z.string().nullable(),
+  rolled_back: z.string().nullable().describe('Why control gave up the latest profiles, if it did.'),
+});
+
+export const rollout = model.extend({
+  revisions: z.array(
+    z.object({ number: z.int(), created_at: time, profiles: names, proven: z.boolean(), note: z.string().nullable() }),
+  ),
+});
+
+export const modelChanges = z.object({
+  changes: z.array(
+    z.object({ model: z.string(), fields: z.record(z.string(), z.object({ from: z.unknown(), to: z.unknown() })) }),
+  ),
+});
+
+export const placement = z.object({
+  model: z.string(),
+  next: z
+    .object({ profile: z.string(), fabric: z.string().nullable(), nodes: names })
+    .nullable()
+    .describe('Where one more replica would go.'),
+  pools: z.array(
+    z.object({
+      profile: z.string(),
+      gpu_class: z.string().nullable(),
+      fabric: z.string().nullable(),
+      fits: z.boolean(),
+      reason: z.string().nullable(),
+      detail: z.string(),
+    }),
+  ),
+});
+
+export const overview = z.object({
+  frozen: z.enum(holds).nullable(),
+  nodes: z.array(node),
+  models: z.array(model),
+  replicas: z.array(replica),
+  queues: z.array(z.object({ model: z.string(), band: z.string(), depth: z.int() })),
+});
+
+export const joinToken = z.object({
+  token: z.string().describe('Shown only in this reply.'),
+  server: z.string().describe('Where agents reach control, as far as its certificate tells.'),
+  expires_at: time,
+});
+
+export const logExcerpt = z.object({
+  replica: z.string(),
+  node: z.string(),
+  text: z.string(),
+  cursor: z.number(),
+  has_ended: z.boolean(),
+});
+
+const finding = z.object({ node: z.string(), ok: z.boolean(), detail: z.string() });
+export const engineFinding = finding.extend({ model: z.string(), profile: z.string() });
+export const fabricFinding = finding.extend({ fabric: z.string(), port: z.string(), peer: z.string() });

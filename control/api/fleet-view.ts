@@ -1,0 +1,206 @@
+import type { z } from 'zod';
+import type { ModelConfig } from '../../common/config/schema.js';
+import { groupBy } from '../../common/group-by.js';
+import type { LiveNode } from '../fleet/live-node.js';
+import { fabricsOf, stateOf } from '../fleet/node.js';
+import { type Replica, replicasOf, urlOf } from '../fleet/replica.js';
+import type { Fleet } from '../fleet/services.js';
+import { explain } from '../placement/explain.js';
+import { unusability } from '../placement/host.js';
+import { Placer } from '../placement/placer.js';
+import { Spread } from '../placement/spread.js';
+import type { Hold } from '../reconcile/hold.js';
+import { departureOf, isServing } from '../reconcile/standing.js';
+import type { Goal, World } from '../reconcile/world.js';
+import type * as shapes from './fleet-shapes.js';
+
+type Shape<Name extends keyof typeof shapes> = z.output<(typeof shapes)[Name]>;
+
+const holdNotes: Readonly<Record<Hold, string>> = {
+  restart_grace: 'control has just started, and waits for its nodes to report',
+  mass_loss: 'too many nodes are silent; if they are gone, run `llmgw-ctl resume`',
+  store_down: 'the database is down',
+};
+
+/** The fleet at one moment, in the admin API's words. */
+export class FleetView {
+  readonly #world: World;
+  readonly #replicas: Map<string, Replica[]>;
+
+  constructor(private readonly fleet: Fleet) {
+    this.#world = fleet.reconciler.world;
+    this.#replicas = groupBy(replicasOf(this.#world.nodes), ({ spec }) => spec.model);
+  }
+
+  get nodes(): Shape<'node'>[] {
+    return this.fleet.inventory.nodes
+      .sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true }))
+      .map(describeNode);
+  }
+
+  get replicas(): Shape<'replica'>[] {
+    return [...this.#replicas]
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .flatMap(([, all]) => all.map((one) => this.#replica(one)));
+  }
+
+  get models(): Shape<'model'>[] {
+    return this.fleet.catalog.models.map((model) => this.#model(model));
+  }
+
+  get queues(): Shape<'overview'>['queues'] {
+    const lanes = groupBy(
+      this.fleet.feed.observations.flatMap(({ queues }) => queues),
+      ({ model, band }) => `${model} ${band}`,
+    );
+    return [...lanes.values()].map((all) => ({
+      model: all[0]?.model ?? '',
+      band: all[0]?.band ?? '',
+      depth: sum(all.map(({ depth }) => depth)),
+    }));
+  }
+
+  rollout({ model }: Goal): Shape<'rollout'>[] {
+    const revisions = (this.fleet.deployments.recordOf(model)?.revisions ?? []).map(
+      ({ number, created_at, is_proven, templates, restores }) => ({
+        ...{ number, created_at, proven: is_proven, profiles: templates.map(({ profile }) => profile) },
+        note: restores ? `back to revision ${restores.number}: ${restores.why}` : null,
+      }),
+    );
+    return this.fleet.catalog.models
+      .filter(({ name }) => name === model)
+      .map((one) => ({ ...this.#model(one), revisions }));
+  }
+
+  placement(goal: Goal): Shape<'placement'> {
+    const { model, templates } = goal;
+    const { nodes, setbacks } = this.#world;
+    const spread = new Spread();
+    for (const replica of this.#replicas.get(model) ?? [])
+      if (!departureOf(replica, goal))
+        spread.add(
+          replica.parts.map(({ node }) => node),
+          replica.spec.fabric,
+        );
+    const next = new Placer(nodes).find({
+      templates,
+      spread,
+      failures: setbacks.get(model)?.byNode ?? new Map<string, number>(),
+    });
+    return {
+      model,
+      next: next
+        ? {
+            profile: next.template.profile,
+            fabric: next.fabric || null,
+            nodes: next.seats.map(({ host }) => host.node.id),
+          }
+        : null,
+      pools: explain(nodes, templates),
+    };
+  }
+
+  #replica(replica: Replica): Shape<'replica'> {
+    const { id, state, spec, leader, failure } = replica;
+    const views = this.fleet.feed.viewsOf(id);
+    const doubt = state === 'ready' ? views.find((view) => view && view.condition !== 'ready')?.condition : undefined;
+    const departure = departureOf(replica, this.fleet.deployments.goalOf(spec.model) ?? { templates: [] });
+    return {
+      ...{ id, model: spec.model, state, fabric: spec.fabric || null, nodes: spec.nodes, profile: spec.profile },
+      gpu_class: spec.launch?.gpuClass || null,
+      gpus: spec.gpuUuids.length * spec.nodes.length,
+      url: leader ? urlOf(leader) : null,
+      inflight: sum(views.map((view) => view?.inflight ?? 0)),
+      note: failure?.cause ?? (doubt && `a picker finds it ${doubt}`) ?? departure?.why ?? null,
+      created_at: new Date(spec.createdAtMs).toISOString(),
+    };
+  }
+
+  #model({ name, aliases, endpoints }: ModelConfig): Shape<'model'> {
+    const { deployments } = this.fleet;
+    const [goal, record, replicas] = [
+      deployments.goalOf(name),
+      deployments.recordOf(name),
+      this.#replicas.get(name) ?? [],
+    ];
+    const present = record?.revisions[0];
+    const upToDate = replicas.filter((one) => goal && !departureOf(one, goal) && isServing(one, this.#world)).length;
+    const isComplete =
+      !goal || (upToDate === goal.replicas && replicas.length === upToDate && (goal.isProven || upToDate === 0));
+    return {
+      ...{ name, aliases, endpoints: endpoints.length, origin: record?.applied ? 'applied' : 'config' },
+      wanted: goal?.replicas ?? 0,
+      ready: replicas.filter(({ state }) => state === 'ready').length,
+      up_to_date: upToDate,
+      queued: sum(
+        this.fleet.feed.observations.flatMap(({ queues }) =>
+          queues.map(({ model, depth }) => (model === name ? depth : 0)),
+        ),
+      ),
+      revision: present?.number ?? null,
+      ...(isComplete ? { state: 'complete', note: null } : this.#delayOf(goal)),
+      rolled_back: present?.restores?.is_automatic ? present.restores.why : null,
+    };
+  }
+
+  #delayOf({ model, templates, fallback }: Goal): Pick<Shape<'model'>, 'state' | 'note'> {
+    const { hold, blockers } = this.fleet.reconciler;
+    if (hold) return { state: 'on_hold', note: holdNotes[hold] };
+    if (blockers.get(model) === 'last_replica')
+      return {
+        state: 'blocked',
+        note: 'there is no room for a second replica, so replacing the last would stop the model; make room, or set `allow_downtime`',
+      };
+    if (blockers.has(model))
+      return { state: 'blocked', note: `no room: ${explain(this.#world.nodes, templates)[0]?.detail ?? ''}` };
+    const setback = this.#world.setbacks.get(model);
+    // A rollout has its own limit on failures, and then goes back.
+    const isFailing =
+      setback && !fallback && setback.retryAtMs > this.#world.nowMs && sum([...setback.byNode.values()]) > 2;
+    return { state: isFailing ? 'failing' : 'progressing', note: setback ? `last failure: ${setback.cause}` : null };
+  }
+}
+
+export function describeNode(node: LiveNode): Shape<'node'> {
+  const { id, intent, facts, shards, quarantined, session, heardAtMs } = node;
+  const gpus = (facts?.gpus ?? []).map((gpu) => ({
+    ...{
+      index: gpu.index,
+      uuid: gpu.uuid,
+      class: gpu.gpuClass,
+      memory_mib: gpu.memoryMib,
+      throttled_by: gpu.throttledBy,
+    },
+    replica: shards.find(({ spec }) => spec.gpuUuids.includes(gpu.uuid))?.spec.replicaId ?? null,
+    unusable: unusability(node, gpu) ?? null,
+    nvlink_domain: gpu.nvlinkDomain ?? null,
+    numa_node: gpu.numaNode ?? null,
+    memory_used_mib: gpu.memoryUsedMib ?? null,
+    temperature_c: gpu.temperatureC ?? null,
+    power_w: gpu.powerW ?? null,
+  }));
+  return {
+    ...{ id, state: stateOf(node), cordoned: intent !== 'active', fabrics: fabricsOf(node), gpus },
+    free_gpus: gpus.filter(({ replica, unusable }) => replica === null && unusable === null).length,
+    ports: (facts?.ports ?? []).map(({ name, fabric, isActive, rateGbps }) => ({
+      name,
+      fabric: fabric || null,
+      active: isActive,
+      rate_gbps: rateGbps,
+    })),
+    replicas: shards.map(({ spec }) => spec.replicaId),
+    problems: [...[...quarantined.values()].map((cause) => `quarantined: ${cause}`), ...(facts?.problems ?? [])],
+    ...{
+      address: facts?.address ?? null,
+      labels: facts?.labels ?? {},
+      engines: facts?.engines ?? [],
+      sensors: facts?.sensors ?? [],
+    },
+    ...{ cpus: facts?.cpus ?? null, memory_mib: facts?.memoryMib ?? null, release: session?.release ?? null },
+    heard_at: facts ? new Date(heardAtMs).toISOString() : null,
+  };
+}
+
+function sum(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}

@@ -1,0 +1,169 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Config } from '../../common/config/schema.js';
+import type { Logger } from '../../common/logging.js';
+import { Serial } from '../../common/serial.js';
+import { suggest } from '../../common/suggest.js';
+import { AdminError } from '../errors.js';
+import type { Goal } from '../reconcile/world.js';
+import type { Store } from '../store/store.js';
+import { checkApplied } from './applied.js';
+import type { Catalog } from './catalog.js';
+import {
+  blank,
+  type Deployment,
+  deployment,
+  digestOfEntry,
+  fallbackOf,
+  lastProven,
+  withRevision,
+} from './deployment.js';
+import { type Outcome, outcomeOf, type Records, settled } from './wishes.js';
+
+interface Parts {
+  readonly store: Store;
+  readonly catalog: Catalog;
+  /** Told of each model that has a new revision. */
+  readonly onRevision: (model: string) => void;
+  readonly log: Logger;
+}
+
+interface Edit {
+  readonly actor: string;
+  readonly action: string;
+  readonly dryRun?: boolean;
+}
+
+/** The models that are wanted: the file's, with what operators have applied, scaled and rolled back. A change is stored before it counts. */
+export class Deployments {
+  goals: readonly Goal[] = [];
+  #records: Records = new Map();
+  #followed: Config | undefined;
+  readonly #turns = new Serial();
+
+  constructor(private readonly parts: Parts) {}
+
+  /** At the start, and after a restore. */
+  async load(): Promise<void> {
+    await this.#turns.run(async () => {
+      const rows = await this.parts.store.tables.fleet.deployments();
+      this.#records = new Map(rows.map(({ model, record }) => [model, deployment.parse(record)]));
+      this.#followed = undefined;
+    });
+    await this.followFile();
+  }
+
+  async followFile(): Promise<void> {
+    if (this.#followed !== this.parts.catalog.config)
+      await this.#edit({ actor: 'config', action: 'model.update' }, () => undefined);
+  }
+
+  get appliedAsWritten(): string[] {
+    return [...this.#records.values()].flatMap(({ applied }) => applied?.written ?? []);
+  }
+
+  recordOf(model: string): Deployment | undefined {
+    return this.#records.get(model);
+  }
+
+  goalOf(model: string): Goal | undefined {
+    return this.goals.find((goal) => goal.model === model);
+  }
+
+  /** By its name or an alias. It must be one that is placed. */
+  find(name: string): Goal {
+    const model = this.parts.catalog.models.find((one) => one.name === name || one.aliases.includes(name));
+    const goal = model && this.goalOf(model.name);
+    if (goal) return goal;
+    if (model) throw new AdminError('conflict', `\`${name}\` has no \`profiles\`, so control does not place it`);
+    throw new AdminError(
+      'not_found',
+      `no model is named \`${name}\`; ${suggest(
+        name,
+        this.goals.map((one) => one.model),
+      )}`,
+    );
+  }
+
+  apply(actor: string, entries: readonly unknown[], dryRun: boolean): Promise<Outcome[]> {
+    return this.#edit({ actor, action: 'model.apply', dryRun }, (records) => {
+      const { config, models } = this.parts.catalog;
+      for (const { name, written } of checkApplied(entries, config, models)) {
+        const applied = { written, over: digestOfEntry(config.models.find((one) => one.name === name)) };
+        // Clearing `declared` has profiles that were rolled back tried again.
+        records.set(name, { ...(records.get(name) ?? blank), applied, declared: '' });
+      }
+    });
+  }
+
+  remove(actor: string, name: string): Promise<Outcome[]> {
+    return this.#edit({ actor, action: 'model.delete' }, (records) => {
+      const { model } = this.find(name);
+      const { applied, ...rest } = records.get(model) ?? blank;
+      if (!applied) throw new AdminError('conflict', `\`${model}\` is from the config file; remove it there`);
+      records.set(model, rest);
+    });
+  }
+
+  scale(actor: string, name: string, replicas: number): Promise<Outcome[]> {
+    return this.#edit({ actor, action: 'model.scale' }, (records) => {
+      const { model } = this.find(name);
+      const { min = 0, max = Infinity } = this.parts.catalog.models.find((one) => one.name === model)?.scaling ?? {};
+      if (replicas > max)
+        throw new AdminError('conflict', `\`${model}\` has a \`scaling.max\` of ${max}; raise that first`);
+      records.set(model, { ...(records.get(model) ?? blank), scale: { replicas, over: min } });
+    });
+  }
+
+  /** `actor` is undefined if control does it by itself. */
+  rollBack(actor: string | undefined, name: string, why: string): Promise<Outcome[]> {
+    return this.#edit({ actor: actor ?? 'control', action: 'model.undo' }, (records) => {
+      const { model } = this.find(name);
+      const current = records.get(model) ?? blank;
+      const target = actor === undefined ? fallbackOf(current) : lastProven(current);
+      if (!target) throw new AdminError('conflict', `\`${model}\` has no earlier revision that served in full`);
+      const restores = { number: target.number, why, is_automatic: actor === undefined };
+      records.set(model, withRevision(current, { templates: target.templates, restores }, new Date()));
+    });
+  }
+
+  /** Unless the goal has been replaced meanwhile. */
+  async prove(goal: Goal): Promise<void> {
+    await this.#edit({ actor: 'control', action: 'model.prove' }, (records) => {
+      const current = records.get(goal.model);
+      if (!current || !this.goals.includes(goal)) return;
+      records.set(goal.model, {
+        ...current,
+        revisions: current.revisions.map((one, i) => (i === 0 ? { ...one, is_proven: true } : one)),
+      });
+    });
+  }
+
+  #edit({ actor, action, dryRun }: Edit, change: (records: Records) => void): Promise<Outcome[]> {
+    const { store, catalog, onRevision, log } = this.parts;
+    return this.#turns.run(async () => {
+      const [config, before, draft] = [catalog.config, this.#records, new Map(this.#records)];
+      change(draft);
+      const { records, applied, goals } = settled(draft, config);
+      const changed = [...new Set([...before.keys(), ...records.keys()])].filter(
+        (name) => !isDeepStrictEqual(before.get(name), records.get(name)),
+      );
+      const outcomes = changed.flatMap(
+        (model) => outcomeOf(model, { records: before, goals: this.goals }, { records, goals }) ?? [],
+      );
+      if (dryRun) return outcomes;
+
+      if (changed.length > 0) {
+        await store.write(async ({ fleet, audit }) => {
+          for (const name of changed) await fleet.saveDeployment(name, records.get(name));
+          await audit.add(outcomes.map(({ model, fields }) => ({ actor, action, target: model, details: fields })));
+        });
+      }
+      [this.#records, this.#followed, this.goals, catalog.applied] = [records, config, goals, applied];
+      for (const { model, fields } of outcomes) {
+        log.info({ model, actor, ...fields }, 'a model has changed');
+        if (fields.revision) onRevision(model);
+      }
+      return outcomes;
+    });
+  }
+}

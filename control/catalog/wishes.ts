@@ -1,0 +1,64 @@
+// From the config file and the stored records to the planner's goals.
+import { hash } from 'node:crypto';
+import { readAppliedModel, withApplied } from '../../common/config/applied-models.js';
+import type { Config, ModelConfig } from '../../common/config/schema.js';
+import type { Goal } from '../reconcile/world.js';
+import { blank, type Deployment, digestOfEntry, fallbackOf, following, templatesOf } from './deployment.js';
+
+export type Records = Map<string, Deployment>;
+
+interface Wishes {
+  readonly records: Records;
+  readonly goals: readonly Goal[];
+}
+
+export interface Outcome {
+  readonly model: string;
+  readonly fields: Record<string, { from: unknown; to: unknown }>;
+}
+
+/** An applied entry gives way to a file that has changed since. */
+export function settled(draft: Records, config: Config): Wishes & { applied: ModelConfig[] } {
+  const inFile = new Map(config.models.map((model) => [model.name, model]));
+  for (const [name, { applied, ...rest }] of draft)
+    if (applied && applied.over !== digestOfEntry(inFile.get(name))) draft.set(name, rest);
+  const applied = [...draft.values()].flatMap((one) => (one.applied && readAppliedModel(one.applied.written)) ?? []);
+  const models = withApplied(config.models, applied).filter(({ profiles }) => profiles.length > 0);
+  const records = new Map(
+    models.map((model) => [model.name, following(model, draft.get(model.name) ?? blank, new Date())]),
+  );
+  return { records, applied, goals: models.flatMap((model) => goalOf(model, records.get(model.name)) ?? []) };
+}
+
+function goalOf({ name, scaling, allow_downtime }: ModelConfig, record: Deployment | undefined): Goal | undefined {
+  const present = record?.revisions[0];
+  if (!present) return undefined;
+  const fallback = fallbackOf(record);
+  return {
+    model: name,
+    replicas: record.scale?.replicas ?? scaling.min,
+    templates: templatesOf(present),
+    allowsDowntime: allow_downtime,
+    isProven: present.is_proven,
+    fallback: fallback && templatesOf(fallback),
+  };
+}
+
+/** Entries themselves stay out of the audit log, since a profile's `env` may hold a secret. */
+function summaryOf(model: string, { records, goals }: Wishes): Record<string, unknown> {
+  const record = records.get(model);
+  return {
+    revision: record?.revisions[0]?.number,
+    replicas: goals.find((goal) => goal.model === model)?.replicas,
+    entry: record && (record.applied ? `applied ${hash('sha256', record.applied.written).slice(0, 8)}` : 'config file'),
+  };
+}
+
+export function outcomeOf(model: string, earlier: Wishes, later: Wishes): Outcome | undefined {
+  const [before, after] = [summaryOf(model, earlier), summaryOf(model, later)];
+  const names = Object.keys(after).filter((name) => before[name] !== after[name]);
+  const fields = Object.fromEntries(
+    names.map((name) => [name, { from: before[name] ?? null, to: after[name] ?? null }]),
+  );
+  return names.length > 0 ? { model, fields } : undefined;
+}

@@ -1,0 +1,130 @@
+import type { Command } from 'commander';
+import { integerFlag } from '../../common/cli.js';
+import { maxReplicas } from '../../common/config/fleet-schema.js';
+import { UserError } from '../../common/errors.js';
+import { table } from '../../common/tables.js';
+import type { Context, Reply } from './context.js';
+import { describeFields } from './describe.js';
+import { modelTable, replicaTable } from './fleet-tables.js';
+import { follow, timeoutOption, type WaitFlags } from './progress.js';
+
+export function addModelCommands(program: Command, context: Context): void {
+  const models = program.command('models').description('List and delete models. `apply` adds and changes them.');
+  models
+    .command('list', { isDefault: true })
+    .description('List them.')
+    .action(() => context.run(['GET', '/models'], modelTable));
+  models
+    .command('delete')
+    .description(
+      'Delete an applied model, and drain its replicas. If the config file has one of its name, that counts again.',
+    )
+    .argument('<model>')
+    .action((model: string) => context.run(['DELETE', '/models', { query: { model } }], describeChanges));
+
+  program
+    .command('replicas')
+    .description('List the placed replicas.')
+    .argument('[model]')
+    .action((model?: string) => context.run(['GET', '/replicas', { query: { model } }], replicaTable));
+
+  program
+    .command('scale')
+    .description("Set a model's number of replicas, until its scaling.min changes, and wait for them.")
+    .argument('<model>')
+    .argument('<replicas>', '', integerFlag(0, maxReplicas))
+    .option('--no-wait', 'return at once')
+    .addOption(timeoutOption())
+    .action(async (model: string, replicas: number, flags: WaitFlags) => {
+      await (await context.client()).call('POST', '/scale', { json: { model, replicas } });
+      const rollouts = await awaitRollouts(context, model, flags);
+      context.print(rollouts[0], () => modelTable(rollouts));
+    });
+
+  addRolloutCommands(program.command('rollout').description('Follow and undo changes to profiles.'), context);
+
+  program
+    .command('explain-placement')
+    .description('Say where one more replica would go, and why each other pool is rejected.')
+    .argument('<model>')
+    .action((model: string) =>
+      context.run<Reply<'placement'>>(['GET', '/placement', { query: { model } }], ({ next, pools }) => {
+        const rows = pools.map(({ profile, gpu_class, fabric, reason, detail }) => ({
+          profile,
+          gpu_class,
+          fabric,
+          verdict: reason ?? 'fits',
+          detail,
+        }));
+        const where =
+          next && `${next.nodes.join(', ')}${next.fabric ? ` over ${next.fabric}` : ''}, as ${next.profile}`;
+        return `${table(rows, '')}\n\n${where ? `One more replica would go to ${where}.` : 'There is no room for another replica.'}`;
+      }),
+    );
+}
+
+function addRolloutCommands(rollout: Command, context: Context): void {
+  rollout
+    .command('status', { isDefault: true })
+    .description('Wait until a model, or every model, is as wanted. It fails if one is blocked or was rolled back.')
+    .argument('[model]')
+    .option('--no-wait', 'only show how it stands')
+    .addOption(timeoutOption())
+    .action(async (model: string | undefined, flags: WaitFlags) => {
+      const rollouts = await awaitRollouts(context, model, flags);
+      const history =
+        model === undefined
+          ? []
+          : (rollouts[0]?.revisions ?? []).map((one) => ({
+              ...one,
+              number: String(one.number),
+              profiles: one.profiles.join(','),
+            }));
+      context.print(model === undefined ? rollouts : rollouts[0], () =>
+        `${modelTable(rollouts)}\n\n${table(history, '')}`.trim(),
+      );
+      const failed = rollouts.find(({ rolled_back }) => rolled_back !== null);
+      if (failed && flags.wait)
+        throw new UserError(`the rollout of ${failed.name} was rolled back: ${failed.rolled_back ?? ''}`);
+    });
+  rollout
+    .command('undo')
+    .description('Roll back to the last other revision that served in full.')
+    .argument('<model>')
+    .action((model: string) => context.run(['POST', '/rollouts/undo', { json: { model } }], describeChanges));
+}
+
+async function awaitRollouts(
+  context: Context,
+  model: string | undefined,
+  flags: WaitFlags,
+): Promise<Reply<'rollout'>[]> {
+  const client = await context.client();
+  const look = (): Promise<Reply<'rollout'>[]> => client.call('GET', '/rollouts', { query: { model } });
+  if (!flags.wait) return look();
+  return follow(async () => {
+    const result = await look();
+    const open = result.filter(({ state }) => state !== 'complete');
+    const stuck = open.find(({ state }) => state === 'blocked' || state === 'failing');
+    return {
+      result,
+      isDone: open.length === 0,
+      lines: open.map(
+        ({ name, revision, up_to_date, wanted, ready, note }) =>
+          `${name}: ${up_to_date} of ${wanted} at revision ${revision ?? 0}, ${ready} ready${note ? `; ${note}` : ''}`,
+      ),
+      obstacle:
+        stuck &&
+        `${stuck.name} is ${stuck.state}, and control keeps trying; see \`llmgw-ctl ${stuck.state === 'blocked' ? 'explain-placement' : 'logs'} ${stuck.name}\``,
+    };
+  }, flags);
+}
+
+export function describeChanges({ changes }: Reply<'modelChanges'>, isDryRun = false): string {
+  if (changes.length === 0) return 'No model differs.';
+  const lines = changes.map(({ model, fields }) => {
+    const { from, to } = fields.entry ?? {};
+    return `${from === null ? '+' : to === null ? '-' : '~'} model   ${model}  ${describeFields(fields)}`;
+  });
+  return [...lines, isDryRun ? 'No model was changed.' : '`llmgw-ctl rollout status` follows the replicas.'].join('\n');
+}

@@ -1,0 +1,134 @@
+import { X509Certificate } from 'node:crypto';
+import { create } from '@bufbuild/protobuf';
+import { type sendUnaryData, Server, status } from '@grpc/grpc-js';
+import type { Config } from '../../common/config/schema.js';
+import { messageOf } from '../../common/errors.js';
+import { idPattern } from '../../common/fleet/names.js';
+import { linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
+import type { Logger } from '../../common/logging.js';
+import { commonNameOf, fingerprintOf, isNodeCertificate } from '../../common/pki/identity.js';
+import {
+  AgentLink,
+  type AgentMessage,
+  Enrolment,
+  type EnrolReply,
+  EnrolReplySchema,
+  type EnrolRequest,
+  type Registration,
+  type Report,
+} from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import type { Catalog } from '../catalog/catalog.js';
+import { AdminError } from '../errors.js';
+import { AgentSession, type AgentStream } from './agent-session.js';
+import type { Certificates } from './certificates.js';
+import type { Inventory } from './inventory.js';
+import type { LiveNode } from './live-node.js';
+import { fleetTimeMs } from './time.js';
+
+interface Parts {
+  readonly inventory: Inventory;
+  readonly catalog: Catalog;
+  readonly certificates: Certificates;
+  readonly onNews: () => void;
+  readonly log: Logger;
+}
+
+/** The agents' port. */
+export class AgentService {
+  constructor(private readonly parts: Parts) {}
+
+  /** With TLS, a client without a node's certificate is given a server of its own, on which it can only enrol. */
+  async listen({ agent_listen, tls }: Config): Promise<void> {
+    const forNodes = new Server(linkOptions);
+    forNodes.addService(serviceDefinition(AgentLink), { connect: this.#serve.bind(this) });
+    const forStrangers = new Server({
+      'grpc.max_receive_message_length': 2 ** 20,
+      'grpc.max_connection_age_ms': 30_000,
+    });
+    forStrangers.addService(serviceDefinition(Enrolment), { enrol: this.#enrol.bind(this) });
+    forStrangers.addService(serviceDefinition(AgentLink), {
+      connect: (stream: AgentStream) =>
+        refuse(stream, "this needs a node's certificate, in date and from control's authority"),
+    });
+    await listen(forNodes, 'agent_listen', { listen: agent_listen, tls }, (visitor) =>
+      visitor.kind === 'trusted' && isNodeCertificate(visitor.certificate) ? forNodes : forStrangers,
+    );
+  }
+
+  #enrol({ request }: { request: EnrolRequest }, reply: sendUnaryData<EnrolReply>): void {
+    this.parts.certificates.enrol(request.token, request.publicKey).then(
+      (certificate) => reply(null, create(EnrolReplySchema, { certificate })),
+      (error: unknown) => {
+        this.parts.log.warn({ cause: messageOf(error) }, 'a node could not join');
+        if (error instanceof AdminError) reply({ code: status.PERMISSION_DENIED, details: error.message });
+        else reply({ code: status.UNAVAILABLE, details: 'control cannot reach its store' });
+      },
+    );
+  }
+
+  #serve(stream: AgentStream): void {
+    const { certificates, onNews } = this.parts;
+    let [node, session]: [LiveNode?, AgentSession?] = [];
+    stream.on('data', ({ message }: AgentMessage) => {
+      if (message.case === 'registration' && !session) [node, session] = this.#register(stream, message.value);
+      else if (!node || node.session !== session) return;
+      else if (message.case === 'report') this.#take(node, message.value);
+      else if (message.case === 'answer') session?.answered(message.value);
+    });
+    const finish = (): void => {
+      stream.end();
+      if (!session) return;
+      session.close();
+      certificates.held.delete(session);
+      if (node?.session === session) node.session = undefined;
+      onNews();
+    };
+    stream.on('end', finish).on('cancelled', finish);
+  }
+
+  #register(stream: AgentStream, registration: Registration): [LiveNode?, AgentSession?] {
+    const { inventory, catalog, certificates, log } = this.parts;
+    const { nodeId, installation, release, report } = registration;
+    const raw = stream.getAuthContext()?.sslPeerCertificate?.raw;
+    const certificate = raw && new X509Certificate(raw);
+    const refusal = this.#refusalOf(registration, certificate);
+    if (refusal !== undefined || !report) {
+      refuse(stream, refusal ?? 'a registration needs a report');
+      return [];
+    }
+
+    const [node, session] = [inventory.admit(nodeId), new AgentSession(stream, installation, release.slice(0, 64))];
+    node.session?.close();
+    node.session = session;
+    node.keyFingerprint = certificate && fingerprintOf(certificate.publicKey);
+    session.send({ case: 'welcome', value: { heartbeatMs: catalog.config.fleet.heartbeat.ms } });
+    log.info({ node: nodeId, release: session.release, shards: report.shards.length }, 'a node has registered');
+    this.#take(node, report);
+    if (certificate) certificates.held.set(session, { node: nodeId, certificate });
+    void certificates.renewFor(session);
+    return [node, session];
+  }
+
+  #refusalOf({ nodeId, installation }: Registration, certificate: X509Certificate | undefined): string | undefined {
+    const { inventory } = this.parts;
+    if (!idPattern.test(nodeId)) return "that is not a node's id";
+    if (certificate && commonNameOf(certificate) !== nodeId)
+      return `the certificate is for \`${commonNameOf(certificate)}\`, and not for \`${nodeId}\``;
+    if (certificate && inventory.isRevoked(fingerprintOf(certificate.publicKey)))
+      return `\`${nodeId}\` was removed; \`llmgw-ctl nodes join ${nodeId}\` lets it in again`;
+    const known = inventory.get(nodeId);
+    const isTaken = known?.presence === 'connected' && known.session && known.session.installation !== installation;
+    return isTaken ? `another agent is connected as \`${nodeId}\`; give each its own \`node_id\`` : undefined;
+  }
+
+  #take(node: LiveNode, report: Report): void {
+    const { catalog, onNews, log } = this.parts;
+    const { hasNews, faults } = node.take(report, fleetTimeMs(), catalog.config);
+    for (const cause of faults) log.error({ node: node.id, cause }, 'a device is quarantined');
+    if (hasNews) onNews();
+  }
+}
+
+function refuse(stream: AgentStream, details: string): void {
+  stream.emit('error', { code: status.PERMISSION_DENIED, details });
+}

@@ -1,0 +1,111 @@
+import { Serial } from '../../common/serial.js';
+import { suggest } from '../../common/suggest.js';
+import { AdminError } from '../errors.js';
+import type { NodeRow } from '../store/fleet.js';
+import type { Store } from '../store/store.js';
+import { LiveNode } from './live-node.js';
+import type { Intent } from './node.js';
+import { fleetTimeMs } from './time.js';
+
+const auditedAs: Readonly<Record<Intent, string>> = {
+  active: 'node.uncordon',
+  cordoned: 'node.cordon',
+  draining: 'node.drain',
+  emptying: 'node.drain',
+};
+
+/** The known nodes. The store has only who they are and what is wanted of them, so that a restart knows whom to wait for. */
+export class Inventory {
+  readonly #nodes = new Map<string, LiveNode>();
+  #stored = new Map<string, string>();
+  #revokedKeys = new Set<string>();
+  readonly #writes = new Serial();
+
+  constructor(private readonly store: Store) {}
+
+  /** At the start, and after a restore. */
+  load(): Promise<void> {
+    return this.#writes.run(async () => {
+      const rows = await this.store.tables.fleet.nodes();
+      this.#revokedKeys = new Set(await this.store.tables.fleet.revokedKeys());
+      this.#stored = new Map();
+      for (const { id, intent, is_lost, key_fingerprint } of rows) {
+        const node = this.#nodes.get(id) ?? new LiveNode(id, intent, is_lost, fleetTimeMs());
+        node.intent = intent;
+        node.keyFingerprint ??= key_fingerprint ?? undefined;
+        this.#nodes.set(id, node);
+      }
+    });
+  }
+
+  get nodes(): LiveNode[] {
+    return [...this.#nodes.values()];
+  }
+
+  get(id: string): LiveNode | undefined {
+    return this.#nodes.get(id);
+  }
+
+  find(id: string): LiveNode {
+    const node = this.#nodes.get(id);
+    if (node) return node;
+    throw new AdminError('not_found', `no node is named \`${id}\`; ${suggest(id, [...this.#nodes.keys()].sort())}`);
+  }
+
+  isRevoked(fingerprint: string): boolean {
+    return this.#revokedKeys.has(fingerprint);
+  }
+
+  /** It needs no store, so agents can report while that is down. */
+  admit(id: string): LiveNode {
+    const node = this.#nodes.get(id) ?? new LiveNode(id, 'active', false, fleetTimeMs());
+    this.#nodes.set(id, node);
+    return node;
+  }
+
+  /** Stores what has changed. Nothing is placed on a node before that. */
+  flush(): Promise<void> {
+    return this.#writes.run(async () => {
+      for (const row of this.nodes.map(rowOf)) {
+        if (this.#stored.get(row.id) === JSON.stringify(row)) continue;
+        await this.store.tables.fleet.saveNode(row);
+        this.#stored.set(row.id, JSON.stringify(row));
+      }
+    });
+  }
+
+  setIntent(actor: string, id: string, intent: Intent): Promise<LiveNode> {
+    return this.#writes.run(async () => {
+      const node = this.find(id);
+      await this.store.write(async ({ fleet, audit }) => {
+        await fleet.saveNode({ ...rowOf(node), intent });
+        await audit.add([
+          { actor, action: auditedAs[intent], target: id, details: { intent: { from: node.intent, to: intent } } },
+        ]);
+      });
+      node.intent = intent;
+      if (intent === 'active') node.quarantine.lift();
+      return node;
+    });
+  }
+
+  remove(actor: string, id: string): Promise<void> {
+    return this.#writes.run(async () => {
+      const node = this.find(id);
+      if (node.presence === 'connected' && node.shards.length > 0)
+        throw new AdminError('conflict', `${id} still runs replicas; first \`llmgw-ctl drain ${id}\``);
+      await this.store.write(async ({ fleet, audit }) => {
+        await fleet.removeNode(id, node.keyFingerprint);
+        await audit.add([{ actor, action: 'node.remove', target: id }]);
+      });
+      if (node.keyFingerprint !== undefined) this.#revokedKeys.add(node.keyFingerprint);
+      this.#nodes.delete(id);
+      this.#stored.delete(id);
+      node.session?.close();
+    });
+  }
+}
+
+function rowOf({ id, intent, presence, keyFingerprint }: LiveNode): NodeRow {
+  return { id, intent, is_lost: presence === 'lost', key_fingerprint: keyFingerprint ?? null };
+}

@@ -1,0 +1,53 @@
+// Wires the parts that run the fleet.
+import type { Config } from '../../common/config/schema.js';
+import type { Logger } from '../../common/logging.js';
+import type { Catalog } from '../catalog/catalog.js';
+import { Deployments } from '../catalog/deployments.js';
+import { EndpointFeed } from '../link/endpoint-feed.js';
+import type { ControlMetrics } from '../metrics.js';
+import { Reconciler } from '../reconcile/reconciler.js';
+import { Setbacks } from '../reconcile/setbacks.js';
+import type { Store } from '../store/store.js';
+import { AgentService } from './agent-service.js';
+import { Certificates } from './certificates.js';
+import { Inventory } from './inventory.js';
+
+export interface Fleet {
+  readonly config: Config;
+  readonly catalog: Catalog;
+  readonly inventory: Inventory;
+  readonly deployments: Deployments;
+  readonly reconciler: Reconciler;
+  readonly certificates: Certificates;
+  readonly feed: EndpointFeed;
+}
+
+interface Parts {
+  /** As at the start, with the addresses in use. */
+  readonly config: Config;
+  readonly catalog: Catalog;
+  readonly store: Store;
+  readonly metrics: ControlMetrics;
+  readonly expectedNodes: number;
+  readonly isStoreUp: () => boolean;
+  readonly log: Logger;
+}
+
+export async function startFleet(parts: Parts): Promise<Fleet> {
+  const { config, catalog, store, metrics, log } = parts;
+  const onNews = (): void => reconciler.wake();
+  const [inventory, setbacks] = [new Inventory(store), new Setbacks()];
+  const deployments = new Deployments({ store, catalog, log, onRevision: (model) => setbacks.byModel.delete(model) });
+  await inventory.load();
+  await deployments.load();
+
+  const feed = new EndpointFeed(await store.tables.pickers.connectedIds(), onNews);
+  const onUnplaced = (model: string, reason: string): void => metrics.unplaced(model, reason);
+  const reconciler: Reconciler = new Reconciler({ ...parts, inventory, deployments, feed, setbacks, onUnplaced });
+  await reconciler.runRound();
+
+  const lifetimeMs = (): number => catalog.config.fleet.certificate_lifetime.ms;
+  const certificates = await Certificates.open({ tls: config.tls, lifetimeMs, store, log });
+  await new AgentService({ inventory, catalog, certificates, onNews, log }).listen(config);
+  return { config, catalog, inventory, deployments, reconciler, certificates, feed };
+}

@@ -1,0 +1,49 @@
+import { create } from '@bufbuild/protobuf';
+import { engineOf, slotsOf, traits } from '../../common/engines/traits.js';
+import { isBefore } from '../../common/fleet/shard-state.js';
+import {
+  type Placed,
+  type PlacedEndpoint,
+  PlacedEndpointSchema,
+  PlacedSchema,
+} from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
+import type { Node, Shard } from '../fleet/node.js';
+import { replicasOf, urlOf } from '../fleet/replica.js';
+import { templateOf } from '../placement/template.js';
+import type { Goal } from '../reconcile/world.js';
+
+/** What the pickers are told. A replica on a silent or lost node stays in it, for their own probes to judge. */
+export function placedOf(nodes: readonly Node[], goals: readonly Goal[], appliedModels: string[]): Placed {
+  const replicas = replicasOf(nodes);
+  const goalsByModel = new Map(goals.map((goal) => [goal.model, goal]));
+  const endpoints = replicas.flatMap(({ state, leader, spec }) =>
+    state === 'ready' && leader ? (endpointOf(leader, goalsByModel.get(spec.model)) ?? []) : [],
+  );
+  // What a lost node ran before control's start is known only to the pickers. They keep it until it has been replaced.
+  const isWhole = ({ model, replicas: wanted }: Goal): boolean =>
+    endpoints.filter((one) => one.model === model).length >= wanted;
+  const unheard = nodes.filter(({ facts, presence }) => !facts && (presence !== 'lost' || !goals.every(isWhole)));
+  return create(PlacedSchema, {
+    endpoints,
+    unheardNodes: unheard.map(({ id }) => id),
+    upcomingUrls: replicas.flatMap(({ state, leader }) => (leader && isBefore(state, 'ready') ? urlOf(leader) : [])),
+    appliedModels,
+  });
+}
+
+function endpointOf(leader: Shard, goal: Goal | undefined): PlacedEndpoint | undefined {
+  const { replicaId: id, model, nodes, launch, profile, apiKey } = leader.spec;
+  if (!launch || !(launch.engine in traits)) return undefined;
+  const engine = traits[engineOf(launch)];
+  const templates = goal?.templates ?? [];
+  // An outdated replica keeps its profile's place in the order of pools, so that it carries its share to the end.
+  const template = templateOf(launch, templates) ?? templates.find((one) => one.profile === profile) ?? templates[0];
+  return create(PlacedEndpointSchema, {
+    ...{ id, model, apiKey, node: nodes[0], url: urlOf(leader), engine: engine.speaks },
+    pool: templateOf(launch, templates)?.profile ?? profile,
+    priority: template?.priority,
+    maxConcurrency: slotsOf(launch),
+    maxContext: leader.contextTokens || launch.maxContext || undefined,
+    priorityScheduling: engine.takesPriority(launch.args),
+  });
+}

@@ -1,0 +1,16 @@
+import { equals } from '@bufbuild/protobuf';
+import { type Launch, LaunchSchema } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+
+/** One way to run a model: a profile, with all that it takes from the model's entry. */
+export interface Template {
+  readonly profile: string;
+  readonly priority: number;
+  readonly launch: Launch;
+  readonly startupLimitMs: number;
+  readonly stallLimitMs: number;
+}
+
+/** By what runs and not by name, so renaming a profile or changing its priority restarts nothing. */
+export function templateOf(launch: Launch | undefined, templates: readonly Template[]): Template | undefined {
+  return launch && templates.find((one) => equals(LaunchSchema, one.launch, launch));
+}

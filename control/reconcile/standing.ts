@@ -1,0 +1,51 @@
+// How one replica stands: whether it serves, and whether it must go.
+import { isBeingDrained } from '../fleet/node.js';
+import type { Replica } from '../fleet/replica.js';
+import { templateOf } from '../placement/template.js';
+import type { Goal, World } from './world.js';
+
+/** From the most pressing. */
+export const departures = ['forced', 'evicted', 'stranded', 'outdated'] as const;
+
+export interface Departure {
+  readonly kind: (typeof departures)[number];
+  readonly why: string;
+}
+
+export function departureOf({ parts, spec }: Replica, { templates }: Pick<Goal, 'templates'>): Departure | undefined {
+  const drained = parts.map(({ node }) => node).filter(isBeingDrained);
+  if (drained[0]) {
+    const kind = drained.some(({ intent }) => intent === 'emptying') ? 'forced' : 'evicted';
+    return { kind, why: `${drained[0].id} is being drained` };
+  }
+  for (const { node, shard } of parts) {
+    const devices = shard ? [...shard.spec.gpuUuids, ...shard.spec.ibPorts] : [];
+    const [fault] = devices.flatMap((device) => node.quarantined.get(device) ?? []);
+    if (fault) return { kind: 'evicted', why: `${node.id}: ${fault}` };
+  }
+  const lost = parts.find(({ node }) => node.presence === 'lost');
+  if (lost) return { kind: 'stranded', why: `${lost.node.id} is lost` };
+  return templateOf(spec.launch, templates) ? undefined : { kind: 'outdated', why: 'its profile has changed' };
+}
+
+/** Only one that has held up for a while may take another's place. */
+export function isServing({ id, state, leader }: Replica, { nowMs, settings, traffic }: World): boolean {
+  return state === 'ready' && nowMs - (leader?.sinceMs ?? nowMs) >= settings.min_ready.ms && traffic.isRoutable(id);
+}
+
+/** Why it is to be stopped whatever its model wants, if it is. */
+export function endOf(
+  { id, state, parts, leader, failure }: Replica,
+  { nowMs, settings, traffic }: World,
+): string | undefined {
+  if (failure) return `${failure.node}: ${failure.cause}`;
+  if (state === 'stopping') return 'a part of it has stopped';
+  // Neither silence alone proves anything.
+  const silent = parts.find(({ node }) => node.presence !== 'connected');
+  if (silent && traffic.isDown(id)) return `neither ${silent.node.id} nor the engine answers`;
+  if (state !== 'draining' || !leader) return undefined;
+
+  // The engine's own count covers the streams of a picker that has died. From a silent node it is old news.
+  if (traffic.isReleased(id) && (leader.requests === 0 || silent)) return 'it has drained';
+  return nowMs - leader.sinceMs >= settings.drain_timeout.ms ? '`drain_timeout` has passed' : undefined;
+}

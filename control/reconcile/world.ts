@@ -1,0 +1,63 @@
+// What planning takes, and what it gives.
+import type { FleetConfig } from '../../common/config/fleet-schema.js';
+import type { Random } from '../../common/random.js';
+import type { ShardSpec } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import type { Node } from '../fleet/node.js';
+import type { Replica } from '../fleet/replica.js';
+import type { Template } from '../placement/template.js';
+
+export interface World {
+  readonly nowMs: number;
+  readonly random: Random;
+  readonly settings: FleetConfig;
+  readonly nodes: readonly Node[];
+  readonly goals: readonly Goal[];
+  readonly setbacks: ReadonlyMap<string, Setback>;
+  readonly traffic: Traffic;
+}
+
+/** What is wanted of one model. */
+export interface Goal {
+  readonly model: string;
+  readonly replicas: number;
+  readonly templates: readonly Template[];
+  /** Whether its last serving replica may be taken away before another serves. */
+  readonly allowsDowntime: boolean;
+  /** Whether the templates have served in full. */
+  readonly isProven: boolean;
+  /** The last that did, if these may be given up for them. */
+  readonly fallback: readonly Template[] | undefined;
+}
+
+/** A model's recent failures. */
+export interface Setback {
+  readonly retryAtMs: number;
+  readonly byNode: ReadonlyMap<string, number>;
+  /** Of replicas that the present rollout has brought. */
+  readonly ofRollout: number;
+  readonly cause: string;
+}
+
+/** What the pickers say of a replica, by its id. Their probes decide what serves, and not the agents' reports. */
+export interface Traffic {
+  /** All of them would send it requests. */
+  isRoutable(id: string): boolean;
+  /** There is a picker, and none can reach it. */
+  isDown(id: string): boolean;
+  /** None has a request on it, or could still send one. */
+  isReleased(id: string): boolean;
+}
+
+export type Action =
+  | { readonly kind: 'start'; readonly specs: readonly ShardSpec[] }
+  | { readonly kind: 'drain' | 'stop'; readonly replica: Replica; readonly why: string }
+  | { readonly kind: 'prove'; readonly model: string }
+  | { readonly kind: 'roll-back'; readonly model: string; readonly why: string };
+
+/** Why a model is not as wanted, and will not be until something changes. */
+export type Blocker = 'no_room' | 'last_replica';
+
+export interface Plan {
+  readonly actions: readonly Action[];
+  readonly blockers: ReadonlyMap<string, Blocker>;
+}

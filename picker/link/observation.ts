@@ -1,0 +1,27 @@
+import { create } from '@bufbuild/protobuf';
+import { type Observation, ObservationSchema } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
+import type { Dispatcher } from '../admission/dispatcher.js';
+import type { Fleet } from '../endpoints/fleet.js';
+import type { Replica } from '../endpoints/replica.js';
+
+/** What control needs to know to drain a replica, and to tell a dead engine from a dead agent. */
+export function observe(fleet: Fleet, dispatcher: Dispatcher): Pick<Observation, 'replicas' | 'queues'> {
+  const describe = ({ endpoint: { id, model }, load }: Replica, condition: string): object => ({
+    id,
+    model,
+    condition,
+    inflight: load.inflight,
+  });
+  const { replicas, queues } = create(ObservationSchema, {
+    replicas: [
+      ...fleet.replicas.map((one) => describe(one, one.health.condition)),
+      ...fleet.retired.map((one) => describe(one, 'withdrawn')),
+    ],
+    queues: [...dispatcher.usage.lanes].map(({ model, band, queue }) => ({
+      model,
+      band: band.name,
+      depth: queue.size,
+    })),
+  });
+  return { replicas, queues };
+}

@@ -1,0 +1,92 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { create, fromJson, type JsonValue, toJson } from '@bufbuild/protobuf';
+import { z } from 'zod';
+import type { Address } from '../../common/address.js';
+import type { MutualTls } from '../../common/config/schema.js';
+import { messageOf } from '../../common/errors.js';
+import { type Conversation, converse } from '../../common/grpc-client.js';
+import type { Logger } from '../../common/logging.js';
+import { StateFile } from '../../common/state-file.js';
+import {
+  EndpointFeed,
+  type Observation,
+  type ObservationSchema,
+  type Placed,
+  PlacedSchema,
+} from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
+
+interface Parts {
+  readonly pickerId: string;
+  readonly address: Address;
+  readonly tls: MutualTls | undefined;
+  readonly dataDir: string;
+  readonly log: Logger;
+}
+
+interface Picker {
+  /** Resolves when `placed` is in force. */
+  apply(): Promise<void>;
+  observe(): Pick<Observation, 'replicas' | 'queues'>;
+}
+
+const reconnectMs = 250;
+const observeMs = 250;
+
+/** The replicas that control has placed. A copy on disk serves a picker that starts while control is down. */
+export class PlacedFeed {
+  placed = create(PlacedSchema);
+  isSynced = false;
+  readonly #file: StateFile<{ placed: JsonValue }>;
+
+  constructor(private readonly parts: Parts) {
+    const schema = z.object({ placed: z.custom<JsonValue>((value) => typeof value === 'object') });
+    this.#file = new StateFile(join(parts.dataDir, 'placed.json'), 1, schema);
+  }
+
+  async load(): Promise<void> {
+    try {
+      const stored = await this.#file.read();
+      if (stored) this.placed = fromJson(PlacedSchema, stored.placed, { ignoreUnknownFields: true });
+    } catch (error) {
+      this.parts.log.error({ cause: messageOf(error) }, 'placed models get 503 until control sends their replicas');
+    }
+  }
+
+  /** The link for the tenancy reports an outage, so this one does not. */
+  async run(picker: Picker): Promise<never> {
+    for (;;) {
+      await converse(this.parts, EndpointFeed.method.watch, (stream) => this.#follow(stream, picker)).catch(
+        () => undefined,
+      );
+      this.isSynced = false;
+      await sleep(reconnectMs, undefined, { ref: false });
+    }
+  }
+
+  async #follow(stream: Conversation<typeof ObservationSchema, typeof PlacedSchema>, picker: Picker): Promise<void> {
+    let [version, lastSent] = [0, ''];
+    const tell = (): void => {
+      const observation = { pickerId: this.parts.pickerId, version, ...picker.observe() };
+      const text = JSON.stringify(observation);
+      if (text !== lastSent) stream.send(observation);
+      lastSent = text;
+    };
+    tell();
+    const timer = setInterval(tell, observeMs).unref();
+    try {
+      for await (const next of stream.received) {
+        const kept = this.placed.endpoints.filter(({ node }) => next.unheardNodes.includes(node));
+        this.placed = { ...next, endpoints: [...next.endpoints, ...kept] };
+        await picker.apply();
+        await this.#file.write({ placed: toJson(PlacedSchema, this.placed) }).catch((error: unknown) => {
+          this.parts.log.error({ cause: messageOf(error) }, 'cannot keep the placed replicas on disk');
+        });
+        [version, this.isSynced] = [next.version, true];
+        tell();
+      }
+    } finally {
+      clearInterval(timer);
+    }
+  }
+}
