@@ -27,7 +27,8 @@ export default defineConfig({
       },
       suite('e2e'),
       suite('soak'),
-      suite('fleet'),
+      // A fleet is a dozen processes, and two at once would starve each other of heartbeats.
+      { test: { ...suite('fleet').test, fileParallelism: false } },
       suite('stores', ['test/harness/install-stores.ts'], ['test/harness/midnight.ts']),
       suite('engines', ['test/harness/install-llamacpp.ts']),
     ],

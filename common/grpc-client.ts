@@ -81,7 +81,9 @@ export async function converse<Sent extends DescMessage, Received extends DescMe
   try {
     await talk({
       received: stream.on('error', () => undefined),
-      send: (message) => void (stream.writable && stream.write(message)),
+      send(message) {
+        if (stream.writable) stream.write(message);
+      },
       end: () => void stream.end(),
     });
   } finally {

@@ -6,8 +6,9 @@ export async function until(
   limitMs: number,
   everyMs = 10,
 ): Promise<boolean> {
-  for (const endMs = performance.now() + limitMs; !(await condition()); await sleep(everyMs)) {
+  for (const endMs = performance.now() + limitMs; !(await condition());) {
     if (performance.now() >= endMs) return false;
+    await sleep(everyMs);
   }
   return true;
 }

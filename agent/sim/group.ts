@@ -32,10 +32,10 @@ function gatherWorkers({ nnodes, masterAddr, masterPort }: Group): Promise<Socke
 }
 
 async function findLeader({ nodeRank, masterAddr, masterPort }: Group): Promise<Socket> {
-  for (; ; await sleep(100)) {
+  for (;;) {
     const socket = connect(masterPort, masterAddr).on('error', () => undefined);
-    if (!(await once(socket, 'connect').catch(() => undefined))) continue;
     socket.write(`${nodeRank}\n`);
-    return socket.resume();
+    if (await once(socket, 'connect').catch(() => undefined)) return socket.resume();
+    await sleep(100);
   }
 }

@@ -4,12 +4,14 @@ import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf } from '../../common/errors.js';
 import type { Command } from '../engines/adapter.js';
-import { isRunning, listProcesses, markerVariable, type Process, type ProcessId, readProcess } from './processes.js';
+import { isRunning, listProcesses, markerVariable, type ProcessId, readProcess } from './processes.js';
 
 /** All the processes of one shard. They do not depend on the agent, which may come and go. */
 export class ProcessTree {
   /** Those that the agent started. Each leads a session of its own. */
   readonly roots: ProcessId[] = [];
+  /** All that were last seen. It is how one is found that has lost its marker, and its root while no agent was watching. */
+  members: readonly ProcessId[] = [];
   #ending: string | undefined;
 
   constructor(private readonly marker: string) {}
@@ -40,7 +42,8 @@ export class ProcessTree {
   }
 
   /** Takes over those that an earlier agent started and that still run, and says whether all do. */
-  async adopt(roots: readonly ProcessId[]): Promise<boolean> {
+  async adopt({ roots, members }: Pick<ProcessTree, 'roots' | 'members'>): Promise<boolean> {
+    this.members = members;
     for (const root of roots) if (await isRunning(root)) this.roots.push(root);
     return roots.length > 0 && this.roots.length === roots.length;
   }
@@ -56,20 +59,19 @@ export class ProcessTree {
   /** TERM, and KILL after `graceMs`. It resolves only when none is left, which for one that is stuck in a driver is never. */
   async end(graceMs: number): Promise<void> {
     const killAtMs = performance.now() + graceMs;
-    const seen = new Map<number, number>();
-    for (let waitMs = 20; ; waitMs = Math.min(2 * waitMs, 1000)) {
-      const members = await this.#members(seen);
-      if (members.length === 0) return;
-      for (const { pid, start_ticks } of members) {
+    const warned = new Set<number>();
+    for (let waitMs = 20; (await this.survey()).length > 0; waitMs = Math.min(2 * waitMs, 1000)) {
+      for (const { pid } of this.members) {
         if (performance.now() >= killAtMs) signal(pid, 'SIGKILL');
-        else if (seen.get(pid) !== start_ticks) signal(pid, 'SIGTERM');
-        seen.set(pid, start_ticks);
+        else if (!warned.has(pid)) signal(pid, 'SIGTERM');
+        warned.add(pid);
       }
       await sleep(waitMs);
     }
   }
 
-  async #members(seen: ReadonlyMap<number, number>): Promise<Process[]> {
+  async survey(): Promise<readonly ProcessId[]> {
+    const seen = new Map(this.members.map(({ pid, start_ticks }) => [pid, start_ticks]));
     const all = await listProcesses();
     const isReused = ({ pid, start_ticks }: ProcessId): boolean =>
       all.some((one) => one.pid === pid && one.start_ticks !== start_ticks);
@@ -81,7 +83,7 @@ export class ProcessTree {
       ),
     );
     for (const { pid } of members) for (const one of all) if (one.parent === pid) members.add(one);
-    return [...members];
+    return (this.members = [...members].map(({ pid, start_ticks }) => ({ pid, start_ticks })));
   }
 }
 

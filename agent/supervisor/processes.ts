@@ -8,7 +8,7 @@ export interface ProcessId {
   readonly start_ticks: number;
 }
 
-export interface Process extends ProcessId {
+interface Process extends ProcessId {
   readonly parent: number;
   readonly session: number;
   readonly marker: string | undefined;

@@ -9,12 +9,15 @@ import { StateFile } from '../../common/state-file.js';
 import { type ShardSpec, ShardSpecSchema } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { Spec } from '../engines/adapter.js';
 
+const processes = z.array(z.object({ pid: z.int(), start_ticks: z.int() }));
+
 const schema = z.object({
   spec: z.custom<JsonValue>((value) => typeof value === 'object'),
   state: z.enum(shardStates),
   failure: z.string(),
   boot_id: z.string(),
-  roots: z.array(z.object({ pid: z.int(), start_ticks: z.int() })),
+  roots: processes,
+  members: processes,
   ready_at_ms: z.number().optional(),
   context_tokens: z.int(),
 });

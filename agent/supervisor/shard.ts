@@ -74,9 +74,10 @@ export class Shard {
   }
 
   /** Takes up where an earlier agent left off. One that was still starting is not known to be whole. */
-  async adopt({ state, failure, boot_id, roots, ready_at_ms, context_tokens }: ShardRecord): Promise<void> {
+  async adopt(record: ShardRecord): Promise<void> {
+    const { state, failure, boot_id, ready_at_ms, context_tokens } = record;
     [this.#state, this.#failure, this.#readyAtMs, this.#contextTokens] = [state, failure, ready_at_ms, context_tokens];
-    const isAlive = boot_id === this.parts.bootId && (await this.#tree.adopt(roots));
+    const isAlive = boot_id === this.parts.bootId && (await this.#tree.adopt(record));
     if (state === 'stopping') this.#stop.abort();
     else if (state === 'starting') this.#fail('the agent was stopped while it started the engine');
     else if (state !== 'pending' && !isAlive) this.#fail('the engine ended while the agent was away');
@@ -141,6 +142,7 @@ export class Shard {
       if (readiness) break;
       await this.#pause(pollMs.loading);
     }
+    await this.#tree.survey();
     this.#readyAtMs = Date.now();
     this.#advance('ready');
   }
@@ -148,7 +150,8 @@ export class Shard {
   async #watch(): Promise<never> {
     const { rank, stallLimitMs } = this.spec;
     const watchdog = new Watchdog(this.#probe, stallLimitMs, systemClock);
-    for (; ; await this.#pause(Math.min(pollMs.serving, stallLimitMs / 10))) {
+    for (;;) {
+      await this.#pause(Math.min(pollMs.serving, stallLimitMs / 10));
       if (rank > 0) continue;
       const sample = await this.#probe.sample();
       const hasEmptied = this.#state === 'draining' && this.#requests > 0 && sample.requests === 0;
@@ -204,6 +207,7 @@ export class Shard {
         failure: this.#failure,
         boot_id: this.parts.bootId,
         roots: this.#tree.roots,
+        members: [...this.#tree.members],
         ready_at_ms: this.#readyAtMs,
         context_tokens: this.#contextTokens,
       }),

@@ -11,7 +11,8 @@ export async function stopEngines(workDir: WorkDir, graceMs: number): Promise<st
   const ids = [...new Set([...records.map(({ spec }) => spec.replicaId), ...marked])];
   const stop = async (id: string): Promise<void> => {
     const tree = new ProcessTree(workDir.markerOf(id));
-    await tree.adopt(records.find(({ spec, boot_id }) => spec.replicaId === id && boot_id === boot)?.roots ?? []);
+    const record = records.find(({ spec, boot_id }) => spec.replicaId === id && boot_id === boot);
+    if (record) await tree.adopt(record);
     await tree.end(graceMs);
     await rm(recordPath(workDir.shards, id), { force: true });
   };

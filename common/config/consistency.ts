@@ -1,15 +1,9 @@
 // The checks that look at more than one key.
 import { formatAddress, isLoopback } from '../address.js';
 import { suggest } from '../suggest.js';
+import type { Finding, Path } from './finding.js';
 import { profileErrors } from './profile-checks.js';
 import type { Config } from './schema.js';
-
-export type Path = readonly PropertyKey[];
-
-export interface Finding {
-  readonly path: Path;
-  readonly message: string;
-}
 
 export function findErrors(config: Config): Finding[] {
   return [...duplicates(config), ...unknownNames(config), ...modelErrors(config), ...listenerErrors(config)];

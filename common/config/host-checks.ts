@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { messageOf } from '../errors.js';
-import type { Finding } from './consistency.js';
+import type { Finding } from './finding.js';
 import type { Config, EndpointConfig } from './schema.js';
 import { secret } from './values.js';
 

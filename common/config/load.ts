@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
-import { type Finding, findErrors, findWarnings } from './consistency.js';
+import { findErrors, findWarnings } from './consistency.js';
+import type { Finding } from './finding.js';
 import { tlsFilesOf } from './host-checks.js';
 import { type Config, configSchema, inactiveKeys } from './schema.js';
 import { checkYaml, readYamlText, render, yamlError } from './yaml-file.js';

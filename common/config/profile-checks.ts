@@ -1,7 +1,7 @@
 // Whether a model's profiles could run anywhere. Whether they fit the fleet is for placement to say.
 import { flagNameOf, hasFlag } from '../engines/flags.js';
 import { traits } from '../engines/traits.js';
-import type { Finding } from './consistency.js';
+import type { Finding } from './finding.js';
 import type { ProfileConfig } from './fleet-schema.js';
 import type { ModelConfig } from './schema.js';
 

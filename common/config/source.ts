@@ -6,7 +6,7 @@ import { messageOf } from '../errors.js';
 import type { Logger } from '../logging.js';
 import { Serial } from '../serial.js';
 import { StateFile } from '../state-file.js';
-import type { Finding } from './consistency.js';
+import type { Finding } from './finding.js';
 import { parseConfig } from './load.js';
 import type { Config } from './schema.js';
 import { readYamlText } from './yaml-file.js';

@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import type { z } from 'zod';
 import { codeOf, messageOf, UserError } from '../errors.js';
-import type { Finding, Path } from './consistency.js';
+import type { Finding, Path } from './finding.js';
 import type { YamlSource } from './yaml-source.js';
 
 const maxFileBytes = 16 * 2 ** 20;

@@ -1,6 +1,6 @@
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml';
 import { messageOf, UserError } from '../errors.js';
-import type { Path } from './consistency.js';
+import type { Path } from './finding.js';
 
 const syntaxAdvice: Readonly<Record<string, string>> = {
   DUPLICATE_KEY: 'this key is already set above; keep one',

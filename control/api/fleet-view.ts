@@ -3,7 +3,7 @@ import type { ModelConfig } from '../../common/config/schema.js';
 import { groupBy } from '../../common/group-by.js';
 import type { LiveNode } from '../fleet/live-node.js';
 import { fabricsOf, stateOf } from '../fleet/node.js';
-import { type Replica, replicasOf, urlOf } from '../fleet/replica.js';
+import { type Replica, replicasByModel, urlOf } from '../fleet/replica.js';
 import type { Fleet } from '../fleet/services.js';
 import { explain } from '../placement/explain.js';
 import { unusability } from '../placement/host.js';
@@ -29,7 +29,7 @@ export class FleetView {
 
   constructor(private readonly fleet: Fleet) {
     this.#world = fleet.reconciler.world;
-    this.#replicas = groupBy(replicasOf(this.#world.nodes), ({ spec }) => spec.model);
+    this.#replicas = replicasByModel(this.#world.nodes);
   }
 
   get nodes(): Shape<'node'>[] {
@@ -39,9 +39,7 @@ export class FleetView {
   }
 
   get replicas(): Shape<'replica'>[] {
-    return [...this.#replicas]
-      .sort(([a], [b]) => (a < b ? -1 : 1))
-      .flatMap(([, all]) => all.map((one) => this.#replica(one)));
+    return [...this.#replicas.values()].flat().map((replica) => this.#replica(replica));
   }
 
   get models(): Shape<'model'>[] {

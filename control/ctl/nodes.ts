@@ -80,7 +80,7 @@ export function addNodeCommands(program: Command, context: Context): void {
 function drainStep(id: string, { nodes, replicas, models, frozen }: Reply<'overview'>): Step<Reply<'node'>> {
   const node = nodes.find((one) => one.id === id);
   if (!node?.cordoned) throw new UserError(`the drain of ${id} was called off`);
-  const left = replicas.filter((one) => one.nodes.includes(id));
+  const left = replicas.filter((one) => node.replicas.includes(one.id));
   if (node.state === 'cordoned' && left.length > 0) throw new UserError(`the drain of ${id} was called off`);
   const involved = models.filter(({ name }) => left.some(({ model }) => model === name));
   const coming = replicas.filter(

@@ -34,7 +34,7 @@ export function timeoutOption(): Option {
 export async function follow<Result>(look: () => Promise<Step<Result>>, { timeout }: WaitFlags): Promise<Result> {
   const startMs = performance.now();
   let [shown, clearAtMs]: [readonly string[], number] = [[], startMs];
-  for (; performance.now() - startMs <= Math.max(timeout.ms, pollMs); await sleep(pollMs)) {
+  while (performance.now() - startMs <= Math.max(timeout.ms, pollMs)) {
     const step = await look().catch((error: unknown) => {
       if (!(error instanceof ControlIsAway)) throw error;
       return { isDone: false, lines: [error.message], obstacle: undefined } as const;
@@ -46,6 +46,7 @@ export async function follow<Result>(look: () => Promise<Step<Result>>, { timeou
     shown = step.lines;
     if (step.obstacle === undefined) clearAtMs = performance.now();
     else if (performance.now() - clearAtMs >= obstacleMs) throw new UserError(step.obstacle);
+    await sleep(pollMs);
   }
   throw new UserError(`not done after ${timeout.ms / 1000} s; control goes on with it`);
 }

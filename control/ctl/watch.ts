@@ -38,8 +38,9 @@ export function addWatchCommands(program: Command, context: Context): void {
       const client = await context.client();
       const look = (): Promise<Reply<'overview'>> => client.call('GET', '/fleet');
       const first = await look();
-      if (context.wantsJson || !process.stdout.isTTY) return context.print(first, () => screenOf(first));
-      for (let screen = screenOf(first); ; await sleep(1000)) {
+      const isLive = process.stdout.isTTY && !context.wantsJson;
+      if (!isLive) context.print(first, () => screenOf(first));
+      for (let screen = screenOf(first); isLive;) {
         const { rows, columns } = process.stdout;
         const lines = [`llmgw  ${new Date().toLocaleTimeString('en-GB')}`, '', ...screen.split('\n')].slice(
           0,
@@ -48,6 +49,7 @@ export function addWatchCommands(program: Command, context: Context): void {
         process.stdout.write(
           `\x1b[H${lines.map((line) => `${line.slice(0, columns || undefined)}\x1b[K\n`).join('')}\x1b[J`,
         );
+        await sleep(1000);
         screen = await look().then(screenOf, (error: unknown) => {
           if (error instanceof ControlIsAway) return error.message;
           throw error;

@@ -89,7 +89,7 @@ export class AgentService {
   #register(stream: AgentStream, registration: Registration): [LiveNode?, AgentSession?] {
     const { inventory, catalog, certificates, log } = this.parts;
     const { nodeId, installation, release, report } = registration;
-    const raw = stream.getAuthContext()?.sslPeerCertificate?.raw;
+    const raw = stream.getAuthContext().sslPeerCertificate?.raw;
     const certificate = raw && new X509Certificate(raw);
     const refusal = this.#refusalOf(registration, certificate);
     if (refusal !== undefined || !report) {

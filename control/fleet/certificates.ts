@@ -95,9 +95,12 @@ export class Certificates {
   }
 
   async #renew(certificate: X509Certificate): Promise<string | undefined> {
-    return this.authority
-      ?.renewIfDue(certificate, this.parts.lifetimeMs())
-      .catch((error: unknown) => void this.#complain(error));
+    try {
+      return await this.authority?.renewIfDue(certificate, this.parts.lifetimeMs());
+    } catch (error) {
+      this.#complain(error);
+      return undefined;
+    }
   }
 
   #complain(error: unknown): void {

@@ -45,7 +45,9 @@ export class LiveNode implements Node {
     for (const port of this.facts?.ports ?? [])
       if (port.fabric === unknownFabric)
         port.fabric = fabrics.find((one) => one.gid_prefix === port.gidPrefix)?.name ?? unknownFabric;
-    const inUse = this.shards.flatMap(({ spec }) => [...spec.gpuUuids, ...spec.ibPorts]);
+    const inUse = this.shards.flatMap(({ spec, state }) =>
+      isBefore(state, 'failed') ? [...spec.gpuUuids, ...spec.ibPorts] : [],
+    );
     const faults = this.facts ? this.quarantine.review(this.facts, inUse, nowMs, fleet.quarantine.ms) : [];
     return { hasNews: summary() !== before || faults.length > 0, faults };
   }

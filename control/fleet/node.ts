@@ -3,8 +3,7 @@ import type { ShardState } from '../../common/fleet/shard-state.js';
 import type { NodeFacts, ShardSpec } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 
 /** What the operator wants. `emptying` is a drain that may take a model's last replica. */
-export const intents = ['active', 'cordoned', 'draining', 'emptying'] as const;
-export type Intent = (typeof intents)[number];
+export type Intent = 'active' | 'cordoned' | 'draining' | 'emptying';
 
 export interface Node {
   readonly id: string;

@@ -1,5 +1,6 @@
 import { formatAddress } from '../../common/address.js';
 import type { ShardState } from '../../common/fleet/shard-state.js';
+import { groupBy } from '../../common/group-by.js';
 import type { ShardSpec } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { Node, Shard } from './node.js';
 
@@ -20,32 +21,49 @@ interface Part {
   readonly shard: Shard | undefined;
 }
 
-/** Oldest first. */
 export function replicasOf(nodes: readonly Node[]): Replica[] {
-  const nodesById = new Map(nodes.map((node) => [node.id, node]));
-  const specs = new Map(nodes.flatMap(({ shards }) => shards.map(({ spec }) => [spec.replicaId, spec])));
-  return [...specs.values()]
-    .sort((a, b) => a.createdAtMs - b.createdAtMs || (a.replicaId < b.replicaId ? -1 : 1))
-    .map((spec) => assemble(spec, nodesById));
+  return [...replicasByModel(nodes).values()].flat();
 }
 
-function assemble(spec: ShardSpec, nodes: ReadonlyMap<string, Node>): Replica {
-  const id = spec.replicaId;
-  const parts = spec.nodes
-    .flatMap((name) => nodes.get(name) ?? [])
-    .map((node) => ({ node, shard: node.shards.find((one) => one.spec.replicaId === id) }));
-  const leader = parts.find(({ shard }) => shard?.spec.rank === 0)?.shard;
-  const replica = { id, spec, parts, leader };
-  if (parts.some(({ shard }) => shard?.state === 'stopping')) return { ...replica, state: 'stopping' };
+/** Models by name, and the replicas of each from the oldest. */
+export function replicasByModel(nodes: readonly Node[]): Map<string, Replica[]> {
+  const nodesById = new Map(nodes.map((node) => [node.id, node]));
+  const replicas: Replica[] = [];
+  for (const node of nodes) {
+    for (const shard of node.shards) {
+      const parts = shard.spec.nodes.length === 1 ? [{ node, shard }] : partsOf(shard.spec, nodesById);
+      // Each of its shards leads here, and the first speaks for all.
+      if (parts.find((part) => part.shard)?.shard === shard) replicas.push(assemble(shard.spec, parts));
+    }
+  }
+  const byModel = [...groupBy(replicas, ({ spec }) => spec.model)].sort(([a], [b]) => (a < b ? -1 : 1));
+  for (const [, own] of byModel) own.sort((a, b) => a.spec.createdAtMs - b.spec.createdAtMs || (a.id < b.id ? -1 : 1));
+  return new Map(byModel);
+}
 
+function partsOf({ replicaId, nodes: names }: ShardSpec, nodes: ReadonlyMap<string, Node>): Part[] {
+  return names
+    .flatMap((name) => nodes.get(name) ?? [])
+    .map((node) => ({ node, shard: node.shards.find(({ spec }) => spec.replicaId === replicaId) }));
+}
+
+function assemble(spec: ShardSpec, parts: readonly Part[]): Replica {
+  const leader = parts.find(({ shard }) => shard?.spec.rank === 0)?.shard;
+  const isStopping = parts.some(({ shard }) => shard?.state === 'stopping');
+  const failure = isStopping ? undefined : failureOf(spec, parts, leader);
+  const state = isStopping ? 'stopping' : failure ? 'failed' : (leader?.state ?? 'pending');
+  return { id: spec.replicaId, spec, state, parts, leader, failure };
+}
+
+function failureOf(spec: ShardSpec, parts: readonly Part[], leader: Shard | undefined): Replica['failure'] {
   // A node that is silent may still have its shard.
   const broken =
     parts.find(({ shard }) => shard?.state === 'failed') ??
     parts.find(({ node, shard }) => !shard && node.presence !== 'silent' && (node.facts !== undefined || !leader));
-  const removed = spec.nodes.find((name) => !nodes.has(name));
-  const node = broken?.node.id ?? removed;
-  if (node === undefined) return { ...replica, state: leader?.state ?? 'pending' };
-  return { ...replica, state: 'failed', failure: { node, cause: broken?.shard?.failure ?? 'its shard is gone' } };
+  if (broken) return { node: broken.node.id, cause: broken.shard?.failure ?? 'its shard is gone' };
+  if (parts.length === spec.nodes.length) return undefined;
+  const removed = spec.nodes.filter((name) => !parts.some(({ node }) => node.id === name));
+  return { node: removed.join(', '), cause: 'the node is not known' };
 }
 
 export function urlOf({ spec: { address, httpPort } }: Shard): string {

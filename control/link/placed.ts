@@ -1,6 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { engineOf, slotsOf, traits } from '../../common/engines/traits.js';
 import { isBefore } from '../../common/fleet/shard-state.js';
+import { groupBy } from '../../common/group-by.js';
 import {
   type Placed,
   type PlacedEndpoint,
@@ -20,9 +21,10 @@ export function placedOf(nodes: readonly Node[], goals: readonly Goal[], applied
     state === 'ready' && leader ? (endpointOf(leader, goalsByModel.get(spec.model)) ?? []) : [],
   );
   // What a lost node ran before control's start is known only to the pickers. They keep it until it has been replaced.
-  const isWhole = ({ model, replicas: wanted }: Goal): boolean =>
-    endpoints.filter((one) => one.model === model).length >= wanted;
-  const unheard = nodes.filter(({ facts, presence }) => !facts && (presence !== 'lost' || !goals.every(isWhole)));
+  const served = groupBy(endpoints, ({ model }) => model);
+  const isWhole = ({ model, replicas: wanted }: Goal): boolean => (served.get(model)?.length ?? 0) >= wanted;
+  const areAllWhole = goals.every(isWhole);
+  const unheard = nodes.filter(({ facts, presence }) => !facts && (presence !== 'lost' || !areAllWhole));
   return create(PlacedSchema, {
     endpoints,
     unheardNodes: unheard.map(({ id }) => id),

@@ -36,18 +36,14 @@ const maxLookahead = 32;
 
 /** Finds room for replicas, one after another. The cost of a search grows with the fleet's variety, and not with its size. */
 export class Placer {
-  readonly #hosts = new Map<string, Host>();
+  #hosts: Map<string, Host> | undefined;
   readonly #byShape = new Map<string, Set<Host>>();
 
-  constructor(nodes: readonly Node[]) {
-    for (const host of hostsOf(nodes.filter((node) => stateOf(node) === 'ready'))) {
-      this.#hosts.set(host.node.id, host);
-      this.#file(host);
-    }
-  }
+  constructor(private readonly nodes: readonly Node[]) {}
 
   /** A profile of higher priority always wins. Equal ones compete on how well they fit. */
   find(wish: Wish): Placement | undefined {
+    this.#index();
     const tiers = [...groupBy(wish.templates, ({ priority }) => priority)].sort(([a], [b]) => b - a);
     for (const [, templates] of tiers) {
       const found = best(templates.flatMap((template) => this.#options(template, wish)));
@@ -90,7 +86,7 @@ export class Placer {
   }
 
   #edit({ nodes, rank }: ShardSpec, change: (held: Set<ShardSpec>) => unknown): void {
-    const host = this.#hosts.get(nodes[rank] ?? '');
+    const host = this.#index().get(nodes[rank] ?? '');
     if (!host) return;
     const { shape } = host;
     this.#byShape.get(shape)?.delete(host);
@@ -98,6 +94,14 @@ export class Placer {
     change(host.specs);
     host.recount();
     this.#file(host);
+  }
+
+  /** Made when it is first needed, which in most rounds is never. */
+  #index(): Map<string, Host> {
+    if (this.#hosts) return this.#hosts;
+    const hosts = hostsOf(this.nodes.filter((node) => stateOf(node) === 'ready'));
+    for (const host of hosts) this.#file(host);
+    return (this.#hosts = new Map(hosts.map((host) => [host.node.id, host])));
   }
 
   #file(host: Host): void {

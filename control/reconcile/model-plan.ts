@@ -3,7 +3,7 @@ import type { Replica } from '../fleet/replica.js';
 import type { Placer } from '../placement/placer.js';
 import { specsOf } from '../placement/specs.js';
 import { Spread } from '../placement/spread.js';
-import { type Departure, departureOf, departures, isServing } from './standing.js';
+import { type Departure, departureOf, departures, endOf, isServing } from './standing.js';
 import type { Action, Blocker, Goal, World } from './world.js';
 
 type Leaver = Departure & { readonly replica: Replica };
@@ -26,19 +26,22 @@ export class ModelPlan {
   #keepers: Replica[] = [];
   #leavers: Leaver[] = [];
 
-  #isFreeingRoom: boolean;
+  /** Whether some replica is on its way out. */
+  #isFreeingRoom = false;
 
-  /** `outgoing` are those that are draining, stopping or to be stopped. */
   constructor(
     readonly goal: Goal,
     private readonly replicas: readonly Replica[],
-    private readonly outgoing: readonly Replica[],
     private readonly bench: Bench,
   ) {
-    this.#isFreeingRoom = outgoing.length > 0;
     for (const replica of replicas) {
+      const why = endOf(replica, bench.world);
+      const isUntold = replica.parts.some(({ shard }) => shard && shard.state !== 'stopping');
+      if (why !== undefined && isUntold) this.actions.push({ kind: 'stop', replica, why });
+
       const departure = departureOf(replica, goal);
-      if (departure) this.#leavers.push({ ...departure, replica });
+      if (why !== undefined || replica.state === 'draining') this.#isFreeingRoom = true;
+      else if (departure) this.#leavers.push({ ...departure, replica });
       else this.#keepers.push(replica);
     }
   }
@@ -64,7 +67,7 @@ export class ModelPlan {
     this.#retireSurplus();
     this.#retireReplaced();
     // A failure that this round has found is not among the setbacks yet.
-    const isBackingOff = nowMs < (setback?.retryAtMs ?? 0) || this.outgoing.some(({ failure }) => failure);
+    const isBackingOff = nowMs < (setback?.retryAtMs ?? 0) || this.replicas.some(({ failure }) => failure);
     if (isBackingOff) this.#retireFirst(({ kind }) => kind === 'forced');
     else if (!this.#startMissing()) this.#withoutRoom();
   }

@@ -13,15 +13,17 @@ export interface Departure {
 }
 
 export function departureOf({ parts, spec }: Replica, { templates }: Pick<Goal, 'templates'>): Departure | undefined {
-  const drained = parts.map(({ node }) => node).filter(isBeingDrained);
-  if (drained[0]) {
-    const kind = drained.some(({ intent }) => intent === 'emptying') ? 'forced' : 'evicted';
-    return { kind, why: `${drained[0].id} is being drained` };
-  }
+  const drained =
+    parts.find(({ node }) => node.intent === 'emptying') ?? parts.find(({ node }) => isBeingDrained(node));
+  if (drained)
+    return {
+      kind: drained.node.intent === 'emptying' ? 'forced' : 'evicted',
+      why: `${drained.node.id} is being drained`,
+    };
   for (const { node, shard } of parts) {
-    const devices = shard ? [...shard.spec.gpuUuids, ...shard.spec.ibPorts] : [];
-    const [fault] = devices.flatMap((device) => node.quarantined.get(device) ?? []);
-    if (fault) return { kind: 'evicted', why: `${node.id}: ${fault}` };
+    for (const [device, fault] of node.quarantined)
+      if (shard?.spec.gpuUuids.includes(device) || shard?.spec.ibPorts.includes(device))
+        return { kind: 'evicted', why: `${node.id}: ${fault}` };
   }
   const lost = parts.find(({ node }) => node.presence === 'lost');
   if (lost) return { kind: 'stranded', why: `${lost.node.id} is lost` };

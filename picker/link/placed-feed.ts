@@ -12,7 +12,6 @@ import {
   EndpointFeed,
   type Observation,
   type ObservationSchema,
-  type Placed,
   PlacedSchema,
 } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 

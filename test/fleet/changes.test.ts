@@ -10,6 +10,7 @@ beforeAll(async () => (cluster = new Cluster(await Gateway.start())), 120_000);
 afterAll(() => cluster.stop());
 
 const both = ['demo-small', 'demo-large'];
+const states = async (model) => (await cluster.replicas(model)).map(({ state }) => state);
 const ids = (replicas) => replicas.map(({ id }) => id);
 
 test('it has two fabrics, a node without, two GPU classes, and a model on two nodes', async () => {
@@ -41,10 +42,16 @@ test('it has two fabrics, a node without, two GPU classes, and a model on two no
 test('a drain under traffic fails no request, and returns when the node is empty', async () => {
   const traffic = new Traffic(cluster.gateway, both);
   const leaving = (await cluster.replicas('demo-small')).find(({ nodes }) => nodes[0] === 'a-01');
-  const long = await cluster.hold(leaving, 600);
-  const [drain, text] = await Promise.all([cluster.admin.ctl('drain', 'a-01'), long.readToEnd()]);
-  expect(drain).toMatchObject({ code: 0, stderr: expect.stringContaining(`${leaving.id} on a-01 is draining`) });
-  expect(text).toContain('[DONE]');
+  const long = await cluster.hold(leaving, 100_000);
+  const drain = cluster.admin.ctl('drain', 'a-01');
+  await expect.poll(async () => (await cluster.replicas()).find(({ id }) => id === leaving.id).state).toBe('draining');
+  await cluster.heartbeats('a-01', 2000);
+  expect((await cluster.replicas()).find(({ id }) => id === leaving.id)).toMatchObject({
+    state: 'draining',
+    inflight: 1,
+  });
+  await long.leave();
+  expect(await drain).toMatchObject({ code: 0, stderr: expect.stringContaining(`${leaving.id} on a-01 is draining`) });
   expect((await cluster.engines()).filter(({ node }) => node === 'a-01')).toEqual([]);
   expect(await traffic.stop()).toEqual([]);
   expect([await cluster.stateOf('a-01'), (await cluster.admin.json('uncordon', 'a-01')).state]).toEqual([
@@ -91,11 +98,12 @@ test('an update that does not come up is rolled back, says why, and costs no rep
 test('scaling down lets long streams finish, each with one record', async () => {
   const replicas = await cluster.replicas('demo-small');
   const streams = await Promise.all(replicas.map((replica) => cluster.hold(replica, 400)));
-  const [scaled, ...texts] = await Promise.all([
-    cluster.admin.json('scale', 'demo-small', '1'),
-    ...streams.map((one) => one.readToEnd()),
-  ]);
-  expect(scaled).toMatchObject({ ready: 1, wanted: 1 });
+  for (const replica of replicas) await cluster.stall(replica);
+  const scaling = cluster.admin.json('scale', 'demo-small', '1');
+  await expect.poll(() => states('demo-small')).toEqual(['ready', 'draining', 'draining']);
+  for (const replica of replicas) await cluster.stall(replica, false);
+  const texts = await Promise.all(streams.map((one) => one.readToEnd()));
+  expect(await scaling).toMatchObject({ ready: 1, wanted: 1 });
   expect(texts.filter((text) => text.endsWith('data: [DONE]\n\n'))).toHaveLength(3);
   for (const { response } of streams) {
     expect(await cluster.gateway.recordOf(response)).toMatchObject({ ending: 'completed', completion_tokens: 400 });
@@ -105,9 +113,13 @@ test('scaling down lets long streams finish, each with one record', async () => 
 
 test('a drain waits for a stream whose picker has died', async () => {
   const [replica] = await cluster.replicas('demo-small');
-  const long = await cluster.hold(replica, 1000);
+  const long = await cluster.hold(replica, 400);
+  await cluster.stall(replica);
   await cluster.gateway.crash('picker');
   await cluster.admin.call('POST', '/scale', { model: 'demo-small', replicas: 0 });
+  await cluster.heartbeats(replica.nodes[0], 2000);
+  expect(await cluster.replicas('demo-small')).toMatchObject([{ state: 'draining', inflight: 0 }]);
+  await cluster.stall(replica, false);
   expect(await long.readToEnd()).toContain('[DONE]');
   expect(await cluster.settled('demo-small')).toEqual([]);
 });

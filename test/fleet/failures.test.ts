@@ -6,9 +6,9 @@ import { Cluster, simModel, Traffic } from '../harness/cluster.js';
 const models = [simModel('small', 2, { stall_timeout: '6s' }), simModel('large', 1, { nodes: 2, tp: 4, pp: 2 })];
 const ids = (replicas) => replicas.map(({ id }) => id);
 
-function sharing(flags) {
+function sharing(flags, fleet = {}) {
   const shared = {};
-  beforeAll(async () => (shared.cluster = await Cluster.start(models, flags)), 120_000);
+  beforeAll(async () => (shared.cluster = await Cluster.start(models, flags, fleet)), 120_000);
   afterAll(() => shared.cluster.stop());
   return shared;
 }
@@ -73,7 +73,7 @@ describe('with parts that come back', () => {
   test('an engine that passes its probes but makes no tokens is rebuilt', async () => {
     const { cluster } = shared;
     const [stuck, other] = await cluster.replicas('small');
-    await fetch(`${stuck.url}/sim/faults`, { method: 'PUT', body: '{"stall":true}' });
+    await cluster.stall(stuck);
     expect((await fetch(`${stuck.url}/health`)).status).toBe(200);
     expect(ids(await cluster.settled('small', ({ id }) => id !== stuck.id))).toContain(other.id);
     expect(cluster.gateway.logs({ msg: 'a replica has failed', replica: stuck.id })).toMatchObject([
@@ -106,7 +106,7 @@ describe('with parts that come back', () => {
 });
 
 describe('with nodes that stay dead', () => {
-  const shared = sharing(['--no-restart']);
+  const shared = sharing(['--no-restart'], { node_lost_after: '4s' });
 
   test('killing a node fails only the streams that it had begun, and its replicas are rebuilt, each on one fabric', async () => {
     const { cluster } = shared;
@@ -138,10 +138,7 @@ describe('with nodes that stay dead', () => {
     for (const node of silent) process.kill(cluster.agentPid(node), 'SIGKILL');
 
     await expect.poll(async () => (await admin.call('GET', '/fleet')).frozen).toBe('mass_loss');
-    const { heard_at } = await admin.call('GET', '/nodes/a-01');
-    await expect
-      .poll(async () => Date.parse((await admin.call('GET', '/nodes/b-01')).heard_at) - Date.parse(heard_at))
-      .toBeGreaterThan(5000);
+    await cluster.heartbeats('b-01', 5000);
     expect([await cluster.stateOf('a-01'), ids(await cluster.replicas())]).toEqual(['unreachable', ids(before)]);
     expect(await (await fetch(`${gateway.announced.admin}/metrics`)).text()).toContain(
       'llmgw_fleet_frozen{reason="mass_loss"} 1',

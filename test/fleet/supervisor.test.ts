@@ -45,10 +45,9 @@ const apply = (name, count, profile, rest) =>
     models: [{ ...simModel(name, count, { gpu_class: 'l40s-45g', ...profile }), ...rest }],
   });
 const noteOf = async (model) => (await admin.call('GET', `/rollouts?model=${model}`))[0].note;
-const isAlive = (pid) => readFileSync(`/proc/${pid}/cmdline`, { encoding: 'utf8' }) !== '';
 const runs = (pid) => {
   try {
-    return isAlive(pid);
+    return readFileSync(`/proc/${pid}/cmdline`, 'utf8') !== '';
   } catch {
     return false;
   }
@@ -93,14 +92,13 @@ test('an engine that died while its agent was away is rebuilt, and what it left 
   const { bin, children } = stubbornEngine();
   await apply('m', 1, { bin });
   const id = await ready('m');
-  const [escaped] = (await engines()).filter(({ pid }) => children().includes(pid));
   await agent.stop('SIGKILL');
   process.kill((await readRecords(join(workDir, 'shards')))[0].roots[0].pid, 'SIGKILL');
   const left = children();
   await startAgent();
   await ready('m', id);
   await expect.poll(() => left.filter(runs)).toEqual([]);
-  expect(left).toContain(escaped.pid);
+  expect(left).toHaveLength(2);
   await remove('m');
 });
 

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
 import { listProcesses } from '../../agent/supervisor/processes.js';
 import { Admin } from './admin.js';
@@ -19,7 +19,7 @@ export interface ReplicaRow {
 
 const quick = {
   heartbeat: '1s',
-  node_lost_after: '4s',
+  node_lost_after: '15s',
   restart_grace: '30s',
   min_ready: '300ms',
   backoff: '100ms',
@@ -85,6 +85,19 @@ export class Cluster {
     return join(this.gateway.folder.path, 'nodes', node, 'hardware', name);
   }
 
+  /** Holds an engine's streams where they are, or lets them go on. */
+  async stall({ url }: ReplicaRow, stall = true): Promise<void> {
+    await fetch(`${url}/sim/faults`, { method: 'PUT', body: JSON.stringify({ stall }) });
+  }
+
+  /** Lets this much of control's time pass, as a node's heartbeats show it. */
+  async heartbeats(node: string, forMs: number): Promise<void> {
+    const heardAtMs = async (): Promise<number> =>
+      Date.parse((await this.admin.call('GET', `/nodes/${node}`)).heard_at);
+    const fromMs = await heardAtMs();
+    await expect.poll(heardAtMs, { interval: 200 }).toBeGreaterThan(fromMs + forMs);
+  }
+
   /** What its engine was told to ask for. */
   engineKey(node: string): string {
     const folder = join(this.gateway.folder.path, 'nodes', node, 'shards');
@@ -134,10 +147,13 @@ export class Traffic {
   #isStopping = false;
 
   constructor(gateway: Gateway, models: readonly string[], clients = 6) {
+    onTestFinished(() => void (this.#isStopping = true));
     this.#clients = Array.from({ length: clients }, async (_, client) => {
       for (let i = 0; i < 2000 && !this.#isStopping; i++) {
         const body = { model: models[client % models.length], messages: [{ role: 'user', content: `${client} ${i}` }] };
-        const response = await gateway.chat({ ...body, stream: true, max_tokens: 10 + 7 * client });
+        const response = await gateway
+          .chat({ ...body, stream: true, max_tokens: 10 + 7 * client })
+          .catch(() => Response.error());
         const text = await response.text().catch(() => '');
         const replica = response.headers.get('x-llmgw-replica');
         this.outcomes.push({ replica, status: response.status, isWhole: text.endsWith('data: [DONE]\n\n') });

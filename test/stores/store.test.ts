@@ -2,9 +2,13 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { parseConfig } from '../../common/config/load.js';
 import { packagePath } from '../../common/package.js';
 import { readSegment } from '../../common/usage-record.js';
+import { Catalog } from '../../control/catalog/catalog.js';
+import { Deployments } from '../../control/catalog/deployments.js';
 import { Store } from '../../control/store/store.js';
 import { storeBatch } from '../../control/usage/intake.js';
 import { usageReport } from '../../control/usage/report.js';
@@ -21,6 +25,11 @@ let postgres: Postgres;
 let engine: ScriptedEngine;
 beforeAll(async () => void ([postgres, engine] = await Promise.all([Postgres.start(), ScriptedEngine.start()])));
 afterAll(() => Promise.all([postgres.stop(), engine.stop()]));
+
+const backupLines = (format: number) =>
+  readFileSync(packagePath(`test/fixtures/formats/backup-${format}.jsonl`), 'utf8')
+    .trimEnd()
+    .split('\n');
 
 const config = () => ({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] });
 
@@ -90,8 +99,8 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
     expect((await report('aged')).requests).toBe(3);
   });
 
-  test('a backup of format 1 loads whole, and is written again the same', async () => {
-    const lines = readFileSync(packagePath('test/fixtures/formats/backup-1.jsonl'), 'utf8').trimEnd().split('\n');
+  test.each([1, 2])('a backup of format %i loads whole, and is written again the same', async (format) => {
+    const lines = backupLines(format);
     await store.write(({ backups }) => backups.load(lines));
     expect(await report()).toMatchObject({ requests: 2, prompt_tokens: 12, completion_tokens: 20, units: 32 });
     const dumped = [];
@@ -102,8 +111,38 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
       JSON.parse(`[${texts.slice(1)}]`, (name, value) =>
         name === 'version' ? 0 : /^\d{4}-.*T/.test(value) ? Date.parse(value) : value,
       );
-    expect(content(dumped)).toEqual(content(lines));
+    const isOfItsFormat = (line) => !line.table || lines.includes(JSON.stringify(line));
+    expect(content(dumped).filter(isOfItsFormat)).toEqual(content(lines));
   });
+
+  test('what a backup of format 2 says of a model is what is wanted, and starts no rollout', async () => {
+    await store.write(({ backups }) => backups.load(backupLines(2)));
+    const catalog = new Catalog(
+      parseConfig('', 'models: [{ name: other, endpoints: [{ url: "http://192.0.2.1:1" }] }]').config,
+    );
+    const deployments = new Deployments({ store, catalog, onRevision: () => {}, log: pino({ enabled: false }) });
+    await deployments.load();
+    expect(deployments.goals).toMatchObject([
+      { model: 'm', replicas: 4, isProven: true, templates: [{ launch: { args: [] } }] },
+    ]);
+  });
+});
+
+test('a database of format 1 is migrated with its rows', async () => {
+  const url = await postgres.createDatabase();
+  const old = await Store.open({ url });
+  await old.write(({ backups }) => backups.load(backupLines(1)));
+  const scopes = await old.tables.scopes.list({});
+  await old.close();
+  await query(
+    url,
+    'drop table nodes, revoked_node_keys, join_tokens, deployments; update llmgw_store set schema_version = 1',
+  );
+
+  const store = await Store.open({ url });
+  onTestFinished(() => store.close());
+  expect([await store.tables.scopes.list({}), await store.tables.fleet.nodes()]).toEqual([scopes, []]);
+  expect(scopes).not.toEqual([]);
 });
 
 test("the embedded store's files are PostgreSQL 19's; a PGlite with another version would need a migration", () => {

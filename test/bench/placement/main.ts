@@ -1,4 +1,6 @@
+import { clone } from '@bufbuild/protobuf';
 import { createProgram, runProgram } from '../../../common/cli.js';
+import { ShardSpecSchema } from '../../../proto/gen/llmgw/v1/agent_link_pb.js';
 import { modelOf, VirtualFleet } from '../../harness/virtual-fleet.js';
 import { table } from '../report/markdown.js';
 import { median } from '../statistics.js';
@@ -21,33 +23,39 @@ function fleetOf(size: number): VirtualFleet {
   return new VirtualFleet(machines, ...models.flat());
 }
 
+/** As from the agents, each spec is a copy of its own, which must be compared field by field. */
+function settle(fleet: VirtualFleet): void {
+  fleet.settle();
+  for (const node of fleet.nodes)
+    node.shards = node.shards.map((shard) => ({ ...shard, spec: clone(ShardSpecSchema, shard.spec) }));
+}
+
 const scenarios: Record<string, (fleet: VirtualFleet) => void> = {
   'Placing everything on an empty fleet': () => {},
-  'A settled fleet': (fleet) => void fleet.settle(),
+  'A settled fleet': settle,
   'One node in 20 being drained': (fleet) => {
-    fleet.settle();
+    settle(fleet);
     for (const node of fleet.nodes.filter((_, i) => i % 20 === 0)) node.intent = 'draining';
   },
 };
 
-function cpuMs(fleet: VirtualFleet, times: number): number {
+/** For one round on each, on average. */
+function cpuMs(fleets: readonly VirtualFleet[]): number {
   const before = process.cpuUsage();
-  for (let i = 0; i < times; i++) fleet.plan();
+  for (const fleet of [...fleets, ...fleets]) fleet.plan();
   const { user, system } = process.cpuUsage(before);
-  return (user + system) / 1000 / times;
+  return (user + system) / 1000 / (2 * fleets.length);
 }
 
 function bench({ quick = false }): void {
   const rows = Object.entries(scenarios).map(([name, prepare]) => {
-    const [small, large] = [fleetOf(100), fleetOf(1000)];
-    for (const fleet of [small, large]) prepare(fleet);
+    // One small fleet, planned over and over, would stay in the CPU's cache. Between real rounds, none does.
+    const sizes = [Array.from({ length: quick ? 1 : 10 }, () => fleetOf(100)), [fleetOf(1000)]];
+    for (const fleet of sizes.flat()) prepare(fleet);
     // Interleaved, and the first three warm up.
-    const rounds = Array.from(
-      { length: quick ? 4 : 18 },
-      () => [cpuMs(small, quick ? 1 : 20), cpuMs(large, quick ? 1 : 2)] as const,
-    ).slice(3);
-    const ratio = median(rounds.map(([few, many]) => many / few));
-    const steps = `${small.plan().actions.length} and ${large.plan().actions.length}`;
+    const rounds = Array.from({ length: quick ? 1 : 18 }, () => sizes.map(cpuMs)).slice(quick ? 0 : 3);
+    const ratio = median(rounds.map(([few = NaN, many = NaN]) => many / few));
+    const steps = sizes.map(([fleet]) => fleet?.plan().actions.length).join(' and ');
     return [
       name,
       steps,
