@@ -30,7 +30,8 @@ export interface ShardParts {
   readonly log: Logger;
 }
 
-const pollMs = { starting: 100, loading: 200, serving: 1000 };
+const pollMs = { starting: 100, loading: 200, serving: 500 };
+const sampleMs = 5000;
 
 /** An engine may open its rendezvous port only late in its start, or need its workers for that. */
 const leaderWaitMs = 60_000;
@@ -78,6 +79,7 @@ export class Shard {
     const { state, failure, boot_id, ready_at_ms, context_tokens } = record;
     [this.#state, this.#failure, this.#readyAtMs, this.#contextTokens] = [state, failure, ready_at_ms, context_tokens];
     const isAlive = boot_id === this.parts.bootId && (await this.#tree.adopt(record));
+    this.#requests = Number(state === 'draining');
     if (state === 'stopping') this.#stop.abort();
     else if (state === 'starting') this.#fail('the agent was stopped while it started the engine');
     else if (state !== 'pending' && !isAlive) this.#fail('the engine ended while the agent was away');
@@ -100,7 +102,10 @@ export class Shard {
   }
 
   drain(): void {
-    if (this.#state === 'ready') this.#advance('draining');
+    if (this.#state !== 'ready') return;
+    // It counts as busy until the next look.
+    this.#requests = 1;
+    this.#advance('draining');
   }
 
   stop(): void {
@@ -150,9 +155,13 @@ export class Shard {
   async #watch(): Promise<never> {
     const { rank, stallLimitMs } = this.spec;
     const watchdog = new Watchdog(this.#probe, stallLimitMs, systemClock);
-    for (;;) {
+    for (let sampledAtMs = 0; ;) {
       await this.#pause(Math.min(pollMs.serving, stallLimitMs / 10));
-      if (rank > 0) continue;
+      // Each sample is a line in the engine's log.
+      const isDue =
+        this.#state === 'draining' || performance.now() - sampledAtMs > Math.min(sampleMs, stallLimitMs / 10);
+      if (rank > 0 || !isDue) continue;
+      sampledAtMs = performance.now();
       const sample = await this.#probe.sample();
       const hasEmptied = this.#state === 'draining' && this.#requests > 0 && sample.requests === 0;
       this.#requests = sample.requests;

@@ -9,18 +9,12 @@ import { explain } from '../placement/explain.js';
 import { unusability } from '../placement/host.js';
 import { Placer } from '../placement/placer.js';
 import { Spread } from '../placement/spread.js';
-import type { Hold } from '../reconcile/hold.js';
+import { holdNotes } from '../reconcile/hold.js';
 import { departureOf, isServing } from '../reconcile/standing.js';
 import type { Goal, World } from '../reconcile/world.js';
 import type * as shapes from './fleet-shapes.js';
 
 type Shape<Name extends keyof typeof shapes> = z.output<(typeof shapes)[Name]>;
-
-const holdNotes: Readonly<Record<Hold, string>> = {
-  restart_grace: 'control has just started, and waits for its nodes to report',
-  mass_loss: 'too many nodes are silent; if they are gone, run `llmgw-ctl resume`',
-  store_down: 'the database is down',
-};
 
 /** The fleet at one moment, in the admin API's words. */
 export class FleetView {
@@ -83,7 +77,7 @@ export class FleetView {
     const next = new Placer(nodes).find({
       templates,
       spread,
-      failures: setbacks.get(model)?.byNode ?? new Map<string, number>(),
+      failures: setbacks.get(model),
     });
     return {
       model,
@@ -99,7 +93,7 @@ export class FleetView {
   }
 
   #replica(replica: Replica): Shape<'replica'> {
-    const { id, state, spec, leader, failure } = replica;
+    const { id, state, spec, failure } = replica;
     const views = this.fleet.feed.viewsOf(id);
     const doubt = state === 'ready' ? views.find((view) => view && view.condition !== 'ready')?.condition : undefined;
     const departure = departureOf(replica, this.fleet.deployments.goalOf(spec.model) ?? { templates: [] });
@@ -107,7 +101,7 @@ export class FleetView {
       ...{ id, model: spec.model, state, fabric: spec.fabric || null, nodes: spec.nodes, profile: spec.profile },
       gpu_class: spec.launch?.gpuClass || null,
       gpus: spec.gpuUuids.length * spec.nodes.length,
-      url: leader ? urlOf(leader) : null,
+      url: urlOf(replica) ?? null,
       inflight: sum(views.map((view) => view?.inflight ?? 0)),
       note: failure?.cause ?? (doubt && `a picker finds it ${doubt}`) ?? departure?.why ?? null,
       created_at: new Date(spec.createdAtMs).toISOString(),
@@ -153,9 +147,18 @@ export class FleetView {
       return { state: 'blocked', note: `no room: ${explain(this.#world.nodes, templates)[0]?.detail ?? ''}` };
     const setback = this.#world.setbacks.get(model);
     // A rollout has its own limit on failures, and then goes back.
-    const isFailing =
-      setback && !fallback && setback.retryAtMs > this.#world.nowMs && sum([...setback.byNode.values()]) > 2;
-    return { state: isFailing ? 'failing' : 'progressing', note: setback ? `last failure: ${setback.cause}` : null };
+    const isFailing = setback && !fallback && setback.retryAtMs > this.#world.nowMs && setback.count > 2;
+    const { nowMs, settings, traffic } = this.#world;
+    const shunned = this.#replicas
+      .get(model)
+      ?.find(
+        ({ id, state, head }) =>
+          state === 'ready' && nowMs - head.sinceMs > settings.min_ready.ms + 5000 && !traffic.isRoutable(id),
+      );
+    const note = shunned
+      ? `${shunned.id} is ready, but not every picker finds it healthy`
+      : setback && `last failure: ${setback.cause}`;
+    return { state: isFailing ? 'failing' : 'progressing', note: note ?? null };
   }
 }
 

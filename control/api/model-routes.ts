@@ -85,7 +85,7 @@ export function modelRoutes(api: Api, { fleet }: ApiParts): void {
   api.post(
     '/rollouts/undo',
     { schema: { ...change, summary: 'Go back to the last other revision that served in full.', body: ofModel } },
-    ({ actor, body }) => deployments.rollBack(actor, body.model, `${actor} undid the rollout`).then(published),
+    ({ actor, body }) => deployments.undo(actor, body.model).then(published),
   );
 
   api.get(

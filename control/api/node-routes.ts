@@ -143,7 +143,7 @@ export function nodeRoutes(api: Api, { fleet, store }: ApiParts): void {
     {
       schema: {
         tags,
-        summary: 'Declare the silent nodes lost, which ends a freeze for them.',
+        summary: 'End a freeze: declare the silent nodes lost, and an empty database the right one.',
         response: answers(z.object({ lost: z.array(z.string()) })),
       },
     },

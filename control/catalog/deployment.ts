@@ -88,17 +88,21 @@ export function digestOfEntry(model: ModelConfig | undefined): string {
 export function following(model: ModelConfig, { scale, ...current }: Deployment, now: Date): Deployment {
   const templates = declaredTemplates(model);
   const declared = digestOf(templates);
-  const keepsScale = scale?.over === model.scaling.min && scale.replicas <= (model.scaling.max ?? Infinity);
+  const keepsScale = scale?.over === model.scaling.min;
   const next = { ...current, ...(keepsScale && { scale }), declared };
   const isNew = declared !== current.declared && declared !== digestOf(current.revisions[0]?.templates ?? []);
   return isNew ? withRevision(next, { templates }, now) : next;
 }
 
-export function withRevision(
+export function restoring(
   current: Deployment,
-  added: Pick<Revision, 'templates' | 'restores'>,
-  now: Date,
+  { number, templates }: Revision,
+  reason: { why: string; is_automatic: boolean },
 ): Deployment {
+  return withRevision(current, { templates, restores: { number, ...reason } }, new Date());
+}
+
+function withRevision(current: Deployment, added: Pick<Revision, 'templates' | 'restores'>, now: Date): Deployment {
   const number = (current.revisions[0]?.number ?? 0) + 1;
   const all = [{ ...added, number, created_at: now.toISOString(), is_proven: false }, ...current.revisions];
   const proven = all.find(({ is_proven }) => is_proven);

@@ -39,6 +39,8 @@ test('what was applied or scaled outlasts a restart, and gives way when the file
   });
   expect((await start(seeded('a', '3'))).summary('a')).toEqual({ replicas: 5, seed: '3', revision: 3 });
 
+  expect((await start(seeded('a', '3', 1, { scaling: { max: 4 }, aliases: ['extra'] }))).summary('a').replicas).toBe(4);
+
   const last = await start(seeded('a', '3', 2));
   expect([last.summary('a').replicas, last.summary('extra').seed]).toEqual([2, '1']);
   await expect(last.remove('ops', 'a')).rejects.toThrow('is from the config file');
@@ -48,15 +50,21 @@ test('what was applied or scaled outlasts a restart, and gives way when the file
 
 test('profiles that were rolled back are not tried again at a restart, but are when applied', async () => {
   const first = await start(seeded('r', '1'));
-  await expect(first.rollBack('ops', 'r', '')).rejects.toThrow('no earlier revision');
-  await first.prove(first.find('r'));
-  await (await start(seeded('r', 'bad'))).rollBack(undefined, 'r', 'it crashed');
+  await expect(first.undo('ops', 'r')).rejects.toThrow('no earlier revision');
+  await first.prove(first.goals);
+  const second = await start(seeded('r', 'bad'));
+  await second.abandon(second.find('r'), 'it crashed');
 
   const third = await start(seeded('r', 'bad'));
   expect([third.summary('r'), third.find('r').fallback]).toEqual([{ replicas: 1, seed: '1', revision: 3 }, undefined]);
   await third.apply('ops', [seeded('r', 'bad')], false);
   expect([third.summary('r').revision, third.find('r').fallback[0].launch.args[1]]).toEqual([4, '1']);
   expect(await third.apply('ops', [seeded('r', 'bad')], false)).toEqual([]);
+
+  // An operator's fix is not blamed for the failure before it.
+  const failed = third.find('r');
+  await Promise.all([third.apply('ops', [seeded('r', 'fixed')], false), third.abandon(failed, 'it crashed')]);
+  expect(third.summary('r').seed).toBe('fixed');
 });
 
 test.each([

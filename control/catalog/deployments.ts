@@ -8,15 +8,7 @@ import type { Goal } from '../reconcile/world.js';
 import type { Store } from '../store/store.js';
 import { checkApplied } from './applied.js';
 import type { Catalog } from './catalog.js';
-import {
-  blank,
-  type Deployment,
-  deployment,
-  digestOfEntry,
-  fallbackOf,
-  lastProven,
-  withRevision,
-} from './deployment.js';
+import { blank, type Deployment, deployment, digestOfEntry, fallbackOf, lastProven, restoring } from './deployment.js';
 import { type Outcome, outcomeOf, type Records, settled } from './wishes.js';
 
 interface Parts {
@@ -97,7 +89,7 @@ export class Deployments {
 
   remove(actor: string, name: string): Promise<Outcome[]> {
     return this.#edit({ actor, action: 'model.delete' }, (records) => {
-      const { model } = this.find(name);
+      const model = records.has(name) ? name : this.find(name).model;
       const { applied, ...rest } = records.get(model) ?? blank;
       if (!applied) throw new AdminError('conflict', `\`${model}\` is from the config file; remove it there`);
       records.set(model, rest);
@@ -114,27 +106,34 @@ export class Deployments {
     });
   }
 
-  /** `actor` is undefined if control does it by itself. */
-  rollBack(actor: string | undefined, name: string, why: string): Promise<Outcome[]> {
-    return this.#edit({ actor: actor ?? 'control', action: 'model.undo' }, (records) => {
+  undo(actor: string, name: string): Promise<Outcome[]> {
+    return this.#edit({ actor, action: 'model.undo' }, (records) => {
       const { model } = this.find(name);
       const current = records.get(model) ?? blank;
-      const target = actor === undefined ? fallbackOf(current) : lastProven(current);
+      const target = lastProven(current);
       if (!target) throw new AdminError('conflict', `\`${model}\` has no earlier revision that served in full`);
-      const restores = { number: target.number, why, is_automatic: actor === undefined };
-      records.set(model, withRevision(current, { templates: target.templates, restores }, new Date()));
+      records.set(model, restoring(current, target, { why: `${actor} undid the rollout`, is_automatic: false }));
     });
   }
 
-  /** Unless the goal has been replaced meanwhile. */
-  async prove(goal: Goal): Promise<void> {
+  /** It does nothing if an operator has made another revision meanwhile. */
+  async abandon({ model, revision }: Goal, why: string): Promise<void> {
+    await this.#edit({ actor: 'control', action: 'model.undo' }, (records) => {
+      const current = records.get(model) ?? blank;
+      const target = current.revisions[0]?.number === revision ? fallbackOf(current) : undefined;
+      if (target) records.set(model, restoring(current, target, { why, is_automatic: true }));
+    });
+  }
+
+  async prove(goals: readonly Goal[]): Promise<void> {
     await this.#edit({ actor: 'control', action: 'model.prove' }, (records) => {
-      const current = records.get(goal.model);
-      if (!current || !this.goals.includes(goal)) return;
-      records.set(goal.model, {
-        ...current,
-        revisions: current.revisions.map((one, i) => (i === 0 ? { ...one, is_proven: true } : one)),
-      });
+      for (const { model, revision } of goals) {
+        const current = records.get(model);
+        const revisions = current?.revisions.map((one) =>
+          one.number === revision ? { ...one, is_proven: true } : one,
+        );
+        if (current && revisions) records.set(model, { ...current, revisions });
+      }
     });
   }
 

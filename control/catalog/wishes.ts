@@ -27,6 +27,8 @@ export function settled(draft: Records, config: Config): Wishes & { applied: Mod
   const records = new Map(
     models.map((model) => [model.name, following(model, draft.get(model.name) ?? blank, new Date())]),
   );
+  // One whose name the file has taken for an alias is not served, but nor is it lost.
+  for (const [name, record] of draft) if (record.applied && !records.has(name)) records.set(name, record);
   return { records, applied, goals: models.flatMap((model) => goalOf(model, records.get(model.name)) ?? []) };
 }
 
@@ -36,10 +38,12 @@ function goalOf({ name, scaling, allow_downtime }: ModelConfig, record: Deployme
   const fallback = fallbackOf(record);
   return {
     model: name,
-    replicas: record.scale?.replicas ?? scaling.min,
+    replicas: Math.min(record.scale?.replicas ?? scaling.min, scaling.max ?? Infinity),
+    revision: present.number,
     templates: templatesOf(present),
     allowsDowntime: allow_downtime,
     isProven: present.is_proven,
+    hasServed: record.revisions.some(({ is_proven }) => is_proven),
     fallback: fallback && templatesOf(fallback),
   };
 }

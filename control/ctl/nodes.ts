@@ -71,7 +71,7 @@ export function addNodeCommands(program: Command, context: Context): void {
 
   program
     .command('resume')
-    .description('Declare the silent nodes lost, when so many went at once that control has frozen the fleet.')
+    .description('End a freeze: declare the silent nodes lost, and an empty database the right one.')
     .action(() =>
       context.run<{ lost: string[] }>(['POST', '/fleet/resume'], ({ lost }) => `Lost: ${lost.join(', ') || 'none'}.`),
     );

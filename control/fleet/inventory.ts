@@ -16,6 +16,8 @@ const auditedAs: Readonly<Record<Intent, string>> = {
 
 /** The known nodes. The store has only who they are and what is wanted of them, so that a restart knows whom to wait for. */
 export class Inventory {
+  /** The store knew no node, and nobody has yet said that it is the right one. Until then nothing is written to it. */
+  isBlank = false;
   readonly #nodes = new Map<string, LiveNode>();
   #stored = new Map<string, string>();
   #revokedKeys = new Set<string>();
@@ -29,6 +31,7 @@ export class Inventory {
       const rows = await this.store.tables.fleet.nodes();
       this.#revokedKeys = new Set(await this.store.tables.fleet.revokedKeys());
       this.#stored = new Map();
+      this.isBlank = rows.length === 0;
       for (const { id, intent, is_lost, key_fingerprint } of rows) {
         const node = this.#nodes.get(id) ?? new LiveNode(id, intent, is_lost, fleetTimeMs());
         node.intent = intent;
@@ -63,10 +66,14 @@ export class Inventory {
     return node;
   }
 
-  /** Stores what has changed. Nothing is placed on a node before that. */
+  get isStored(): boolean {
+    return this.nodes.every(({ id }) => this.#stored.has(id));
+  }
+
+  /** Stores what has changed. */
   flush(): Promise<void> {
     return this.#writes.run(async () => {
-      for (const row of this.nodes.map(rowOf)) {
+      for (const row of this.isBlank ? [] : this.nodes.map(rowOf)) {
         if (this.#stored.get(row.id) === JSON.stringify(row)) continue;
         await this.store.tables.fleet.saveNode(row);
         this.#stored.set(row.id, JSON.stringify(row));

@@ -1,8 +1,9 @@
 import { isIP } from 'node:net';
 import type { Config } from '../../common/config/schema.js';
+import { launchedEngines } from '../../common/engines/traits.js';
 import { idPattern, unknownFabric } from '../../common/fleet/names.js';
 import { isBefore, shardStates } from '../../common/fleet/shard-state.js';
-import type { NodeFacts, Report, ShardStatus } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import type { NodeFacts, Report, ShardSpec, ShardStatus } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { AgentSession, ShardCommand } from './agent-session.js';
 import type { Intent, Node, Shard } from './node.js';
 import { Quarantine } from './quarantine.js';
@@ -74,10 +75,11 @@ export class LiveNode implements Node {
       ];
       return;
     }
+    // It counts as busy until the agent has looked again.
     const state = command.case === 'drain' ? 'draining' : 'stopping';
     this.shards = this.shards.flatMap((shard) => {
       if (shard.spec.replicaId !== command.value || !isBefore(shard.state, state)) return shard;
-      return state === 'stopping' && this.presence !== 'connected' ? [] : { ...shard, ...fresh, state };
+      return state === 'stopping' && this.presence !== 'connected' ? [] : { ...shard, ...fresh, state, requests: 1 };
     });
   }
 
@@ -92,10 +94,17 @@ export class LiveNode implements Node {
     { spec, readyForMs, failure, requests, contextTokens, ...status }: ShardStatus,
     nowMs: number,
   ): Shard | undefined {
-    if (spec?.nodes[spec.rank] !== this.id || !idPattern.test(spec.replicaId) || !isIP(spec.address)) return undefined;
+    if (spec?.nodes[spec.rank] !== this.id || !isUsable(spec)) return undefined;
     const state = shardStates.find((known) => known === status.state) ?? 'pending';
     const earlier = this.shards.find((one) => one.spec.replicaId === spec.replicaId && one.state === state);
     const sinceMs = earlier?.sinceMs ?? nowMs - (state === 'ready' ? (readyForMs ?? 0) : 0);
     return { spec, state, sinceMs, failure, requests, contextTokens };
   }
+}
+
+function isUsable({ replicaId, address, httpPort, launch }: ShardSpec): boolean {
+  const isKnownEngine = launchedEngines.some((engine) => engine === launch?.engine);
+  return (
+    isKnownEngine && idPattern.test(replicaId) && isIP(address) !== 0 && !address.includes('%') && httpPort <= 65_535
+  );
 }

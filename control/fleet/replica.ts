@@ -7,12 +7,13 @@ import type { Node, Shard } from './node.js';
 /** Put together from what the nodes report, and stored nowhere. */
 export interface Replica {
   readonly id: string;
-  /** Of any of its shards, for what they share. */
+  /** That of `head`. */
   readonly spec: ShardSpec;
   readonly state: ShardState;
   /** By rank. A node that is not known is left out. */
   readonly parts: readonly Part[];
-  readonly leader: Shard | undefined;
+  /** The leader, or if that is not known, the first shard that is. */
+  readonly head: Shard;
   readonly failure?: { readonly node: string; readonly cause: string };
 }
 
@@ -33,7 +34,7 @@ export function replicasByModel(nodes: readonly Node[]): Map<string, Replica[]> 
     for (const shard of node.shards) {
       const parts = shard.spec.nodes.length === 1 ? [{ node, shard }] : partsOf(shard.spec, nodesById);
       // Each of its shards leads here, and the first speaks for all.
-      if (parts.find((part) => part.shard)?.shard === shard) replicas.push(assemble(shard.spec, parts));
+      if (parts.find((part) => part.shard)?.shard === shard) replicas.push(assemble(shard, parts));
     }
   }
   const byModel = [...groupBy(replicas, ({ spec }) => spec.model)].sort(([a], [b]) => (a < b ? -1 : 1));
@@ -47,25 +48,26 @@ function partsOf({ replicaId, nodes: names }: ShardSpec, nodes: ReadonlyMap<stri
     .map((node) => ({ node, shard: node.shards.find(({ spec }) => spec.replicaId === replicaId) }));
 }
 
-function assemble(spec: ShardSpec, parts: readonly Part[]): Replica {
-  const leader = parts.find(({ shard }) => shard?.spec.rank === 0)?.shard;
+function assemble(head: Shard, parts: readonly Part[]): Replica {
+  const { spec } = head;
   const isStopping = parts.some(({ shard }) => shard?.state === 'stopping');
-  const failure = isStopping ? undefined : failureOf(spec, parts, leader);
-  const state = isStopping ? 'stopping' : failure ? 'failed' : (leader?.state ?? 'pending');
-  return { id: spec.replicaId, spec, state, parts, leader, failure };
+  const failure = isStopping ? undefined : failureOf(spec, parts);
+  const state = isStopping ? 'stopping' : failure ? 'failed' : head.state;
+  return { id: spec.replicaId, spec, state, parts, head, failure };
 }
 
-function failureOf(spec: ShardSpec, parts: readonly Part[], leader: Shard | undefined): Replica['failure'] {
-  // A node that is silent may still have its shard.
+function failureOf(spec: ShardSpec, parts: readonly Part[]): Replica['failure'] {
+  // A node that is silent, or has never reported, may still have its shard.
   const broken =
     parts.find(({ shard }) => shard?.state === 'failed') ??
-    parts.find(({ node, shard }) => !shard && node.presence !== 'silent' && (node.facts !== undefined || !leader));
+    parts.find(({ node, shard }) => !shard && node.presence !== 'silent' && node.facts !== undefined);
   if (broken) return { node: broken.node.id, cause: broken.shard?.failure ?? 'its shard is gone' };
   if (parts.length === spec.nodes.length) return undefined;
   const removed = spec.nodes.filter((name) => !parts.some(({ node }) => node.id === name));
   return { node: removed.join(', '), cause: 'the node is not known' };
 }
 
-export function urlOf({ spec: { address, httpPort } }: Shard): string {
-  return `http://${formatAddress({ host: address, port: httpPort })}`;
+/** Undefined while its leader is not known. */
+export function urlOf({ spec: { rank, address, httpPort } }: Replica): string | undefined {
+  return rank === 0 ? `http://${formatAddress({ host: address, port: httpPort })}` : undefined;
 }

@@ -28,12 +28,15 @@ export class EndpointFeed implements Traffic {
   readonly #absentSinceMs: Map<string, number>;
   /** The first version without it, for each replica that has left the list and that a picker may not know has. */
   readonly #withdrawnAt = new Map<string, number>();
+  #doubtedSinceMs = new Map<string, number>();
+  #hasKnownPicker: boolean;
 
   constructor(
     awaitedPickers: readonly string[],
     private readonly onNews: () => void,
   ) {
     this.#absentSinceMs = new Map(awaitedPickers.map((id) => [id, performance.now()]));
+    this.#hasKnownPicker = awaitedPickers.length > 0;
   }
 
   get observations(): Observation[] {
@@ -66,6 +69,7 @@ export class EndpointFeed implements Traffic {
         id = observation.pickerId;
         this.#watchers.get(id)?.stream.end();
         this.#absentSinceMs.delete(id);
+        this.#hasKnownPicker = true;
         if (this.#placed) stream.write(this.#placed);
       } else if (this.#watchers.get(id)?.stream !== stream) return;
       const earlier = this.#watchers.get(id)?.observation;
@@ -74,13 +78,16 @@ export class EndpointFeed implements Traffic {
         observation,
         replicas: new Map(observation.replicas.map((one) => [one.id, one])),
       });
-      if (!earlier || gistOf(earlier) !== gistOf(observation)) this.onNews();
+      if (earlier && gistOf(earlier) === gistOf(observation)) return;
+      this.#noteDoubts();
+      this.onNews();
     });
     const finish = (): void => {
       stream.end();
       if (id === undefined || this.#watchers.get(id)?.stream !== stream) return;
       this.#watchers.delete(id);
       this.#absentSinceMs.set(id, performance.now());
+      this.#noteDoubts();
     };
     stream.on('end', finish).on('cancelled', finish);
   }
@@ -90,8 +97,14 @@ export class EndpointFeed implements Traffic {
     return [...this.#watchers.values()].map(({ replicas }) => replicas.get(id));
   }
 
+  /** A picker that is away may be the one that cannot reach it. */
   isRoutable(id: string): boolean {
-    return this.viewsOf(id).every((view) => view?.condition === 'ready');
+    const isAnyoneAsked = this.#watchers.size > 0 || !this.#hasKnownPicker;
+    return isAnyoneAsked && !this.#isAwaitingPicker() && this.viewsOf(id).every(isContent);
+  }
+
+  doubtedForMs(id: string): number {
+    return performance.now() - (this.#doubtedSinceMs.get(id) ?? performance.now());
   }
 
   isDown(id: string): boolean {
@@ -99,14 +112,28 @@ export class EndpointFeed implements Traffic {
   }
 
   isReleased(id: string): boolean {
-    for (const [picker, sinceMs] of this.#absentSinceMs)
-      if (performance.now() - sinceMs > absenceWaitMs) this.#absentSinceMs.delete(picker);
     // Version 0 is the list that a picker had before this stream.
     const version = this.#withdrawnAt.get(id) ?? 1;
     const hasLetGo = ({ observation, replicas }: Watcher): boolean =>
       observation.version >= version && !replicas.has(id);
-    return this.#absentSinceMs.size === 0 && [...this.#watchers.values()].every(hasLetGo);
+    return !this.#isAwaitingPicker() && [...this.#watchers.values()].every(hasLetGo);
   }
+
+  #isAwaitingPicker(): boolean {
+    for (const [id, sinceMs] of this.#absentSinceMs)
+      if (performance.now() - sinceMs > absenceWaitMs) this.#absentSinceMs.delete(id);
+    return this.#absentSinceMs.size > 0;
+  }
+
+  #noteDoubts(): void {
+    const doubted = (this.#placed?.endpoints ?? []).filter(({ id }) => !this.viewsOf(id).every(isContent));
+    this.#doubtedSinceMs = new Map(doubted.map(({ id }) => [id, this.#doubtedSinceMs.get(id) ?? performance.now()]));
+  }
+}
+
+/** A breaker stays half open until a request comes, which for an idle model may be never. */
+function isContent(view: ObservedReplica | undefined): boolean {
+  return view?.condition === 'ready' || view?.condition === 'half_open';
 }
 
 function gistOf({ version, replicas }: Observation): string {

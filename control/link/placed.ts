@@ -8,8 +8,8 @@ import {
   PlacedEndpointSchema,
   PlacedSchema,
 } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
-import type { Node, Shard } from '../fleet/node.js';
-import { replicasOf, urlOf } from '../fleet/replica.js';
+import type { Node } from '../fleet/node.js';
+import { type Replica, replicasOf, urlOf } from '../fleet/replica.js';
 import { templateOf } from '../placement/template.js';
 import type { Goal } from '../reconcile/world.js';
 
@@ -17,9 +17,7 @@ import type { Goal } from '../reconcile/world.js';
 export function placedOf(nodes: readonly Node[], goals: readonly Goal[], appliedModels: string[]): Placed {
   const replicas = replicasOf(nodes);
   const goalsByModel = new Map(goals.map((goal) => [goal.model, goal]));
-  const endpoints = replicas.flatMap(({ state, leader, spec }) =>
-    state === 'ready' && leader ? (endpointOf(leader, goalsByModel.get(spec.model)) ?? []) : [],
-  );
+  const endpoints = replicas.flatMap((replica) => endpointOf(replica, goalsByModel.get(replica.spec.model)) ?? []);
   // What a lost node ran before control's start is known only to the pickers. They keep it until it has been replaced.
   const served = groupBy(endpoints, ({ model }) => model);
   const isWhole = ({ model, replicas: wanted }: Goal): boolean => (served.get(model)?.length ?? 0) >= wanted;
@@ -28,24 +26,25 @@ export function placedOf(nodes: readonly Node[], goals: readonly Goal[], applied
   return create(PlacedSchema, {
     endpoints,
     unheardNodes: unheard.map(({ id }) => id),
-    upcomingUrls: replicas.flatMap(({ state, leader }) => (leader && isBefore(state, 'ready') ? urlOf(leader) : [])),
+    upcomingUrls: replicas.flatMap((replica) => (isBefore(replica.state, 'ready') ? (urlOf(replica) ?? []) : [])),
     appliedModels,
   });
 }
 
-function endpointOf(leader: Shard, goal: Goal | undefined): PlacedEndpoint | undefined {
-  const { replicaId: id, model, nodes, launch, profile, apiKey } = leader.spec;
-  if (!launch || !(launch.engine in traits)) return undefined;
+function endpointOf(replica: Replica, goal: Goal | undefined): PlacedEndpoint | undefined {
+  const { replicaId: id, model, nodes, launch, profile, apiKey } = replica.spec;
+  const url = urlOf(replica);
+  if (replica.state !== 'ready' || !url || !launch) return undefined;
   const engine = traits[engineOf(launch)];
   const templates = goal?.templates ?? [];
   // An outdated replica keeps its profile's place in the order of pools, so that it carries its share to the end.
   const template = templateOf(launch, templates) ?? templates.find((one) => one.profile === profile) ?? templates[0];
   return create(PlacedEndpointSchema, {
-    ...{ id, model, apiKey, node: nodes[0], url: urlOf(leader), engine: engine.speaks },
+    ...{ id, model, apiKey, node: nodes[0], url, engine: engine.speaks },
     pool: templateOf(launch, templates)?.profile ?? profile,
     priority: template?.priority,
     maxConcurrency: slotsOf(launch),
-    maxContext: leader.contextTokens || launch.maxContext || undefined,
+    maxContext: replica.head.contextTokens || launch.maxContext || undefined,
     priorityScheduling: engine.takesPriority(launch.args),
   });
 }

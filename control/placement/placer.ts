@@ -27,8 +27,13 @@ export interface Wish {
   readonly templates: readonly Template[];
   /** Of the replicas that are to stay. */
   readonly spread: Spread;
-  /** How often the model has failed on each node of late. */
-  readonly failures: ReadonlyMap<string, number>;
+  readonly failures?: Failures;
+}
+
+/** How often the model has failed of late. */
+export interface Failures {
+  readonly byNode: ReadonlyMap<string, number>;
+  readonly byProfile: ReadonlyMap<string, number>;
 }
 
 /** How many hosts of one shape are passed over in search of one that the model has not used. */
@@ -41,11 +46,15 @@ export class Placer {
 
   constructor(private readonly nodes: readonly Node[]) {}
 
-  /** A profile of higher priority always wins. Equal ones compete on how well they fit. */
+  /** A profile of higher priority wins, until it has failed twice more than another. Equal ones compete on how well they fit. */
   find(wish: Wish): Placement | undefined {
     this.#index();
-    const tiers = [...groupBy(wish.templates, ({ priority }) => priority)].sort(([a], [b]) => b - a);
-    for (const [, templates] of tiers) {
+    const tierOf = ({ profile, priority }: Template): Rank => [
+      Math.floor((wish.failures?.byProfile.get(profile) ?? 0) / 2),
+      -priority,
+    ];
+    const ordered = wish.templates.toSorted((a, b) => compareRanks(tierOf(a), tierOf(b)));
+    for (const templates of groupBy(ordered, (template) => tierOf(template).join()).values()) {
       const found = best(templates.flatMap((template) => this.#options(template, wish)));
       if (found) return found;
     }
@@ -59,7 +68,7 @@ export class Placer {
   /** Whether there would be room once these shards had gone. */
   fitsWithout(specs: readonly ShardSpec[], templates: readonly Template[]): boolean {
     for (const spec of specs) this.#edit(spec, (held) => held.delete(spec));
-    const fits = this.find({ templates, spread: new Spread(), failures: new Map() }) !== undefined;
+    const fits = this.find({ templates, spread: new Spread() }) !== undefined;
     this.take(specs);
     return fits;
   }
@@ -115,7 +124,7 @@ function shortlist(hosts: Iterable<Host>, needed: number, { spread, failures }: 
   let fresh = 0;
   for (const host of hosts) {
     chosen.push(host);
-    if (spread.onNode(host.node.id) === 0 && !failures.has(host.node.id)) fresh++;
+    if (spread.onNode(host.node.id) === 0 && !failures?.byNode.has(host.node.id)) fresh++;
     if (fresh === needed || chosen.length === needed + maxLookahead) break;
   }
   return chosen;
@@ -132,7 +141,7 @@ function seatOn(host: Host, launch: Launch, fabric: string, { spread, failures }
   );
   const isOnCpus = launch.gpusPerNode === 0;
   const rank = [
-    failures.get(id) ?? 0,
+    failures?.byNode.get(id) ?? 0,
     splits,
     // Surviving the loss of a node comes before packing, and packing before any wider spread.
     Number(spread.isAllOn(id)),

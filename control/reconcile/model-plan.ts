@@ -4,11 +4,12 @@ import type { Placer } from '../placement/placer.js';
 import { specsOf } from '../placement/specs.js';
 import { Spread } from '../placement/spread.js';
 import { type Departure, departureOf, departures, endOf, isServing } from './standing.js';
+import { templateOf } from '../placement/template.js';
 import type { Action, Blocker, Goal, World } from './world.js';
 
 type Leaver = Departure & { readonly replica: Replica };
 
-export interface Bench {
+interface Bench {
   readonly world: World;
   readonly placer: Placer;
   /** 24 bits that no replica has. */
@@ -40,36 +41,56 @@ export class ModelPlan {
       if (why !== undefined && isUntold) this.actions.push({ kind: 'stop', replica, why });
 
       const departure = departureOf(replica, goal);
-      if (why !== undefined || replica.state === 'draining') this.#isFreeingRoom = true;
+      if (why !== undefined || replica.state === 'draining') this.#isFreeingRoom ||= !isStuck(replica, bench.world);
       else if (departure) this.#leavers.push({ ...departure, replica });
       else this.#keepers.push(replica);
     }
   }
 
-  /** Who is first to any room. A model in mid-replacement may have made that room itself. */
+  /** Who is first to any room. A model that is being replaced or rebuilt may have made that room itself. */
   get claim(): number {
-    const { isProven, fallback } = this.goal;
-    const isRolling = !isProven && (fallback !== undefined || this.replicas.length > 0);
-    return isRolling || this.#leavers.length > 0 ? 2 : Number(isProven);
+    const { model, isProven, hasServed } = this.goal;
+    const isRecovering = hasServed && (!isProven || this.#isFreeingRoom || this.bench.world.setbacks.has(model));
+    return isRecovering || this.#leavers.length > 0 ? 2 : Number(hasServed);
   }
 
-  run(): void {
-    const { model, fallback, isProven, replicas: wanted } = this.goal;
-    const { nowMs, settings, setbacks } = this.bench.world;
-    const setback = setbacks.get(model);
-    if (fallback && setback && setback.ofRollout >= settings.rollout_failures) {
-      this.actions.push({ kind: 'roll-back', model, why: setback.cause });
+  /** `isContested` says that a model with an earlier claim lacks room, and might take any that this one makes. */
+  run(isContested: boolean): void {
+    const { goal } = this;
+    const { nowMs, setbacks } = this.bench.world;
+    const why = this.#rolloutFailure();
+    if (why !== undefined) {
+      this.actions.push({ kind: 'roll-back', goal, why });
+      this.#placeMissing();
       return;
     }
-    if (!isProven && wanted > 0 && this.#leavers.length === 0 && this.#servingKeepers >= wanted)
-      this.actions.push({ kind: 'prove', model });
 
     this.#retireSurplus();
     this.#retireReplaced();
-    // A failure that this round has found is not among the setbacks yet.
-    const isBackingOff = nowMs < (setback?.retryAtMs ?? 0) || this.replicas.some(({ failure }) => failure);
-    if (isBackingOff) this.#retireFirst(({ kind }) => kind === 'forced');
-    else if (!this.#startMissing()) this.#withoutRoom();
+    // While it backs off, it only keeps the room from others. A failure that this round has found is not among the setbacks yet.
+    const { starts, hasRoom } = this.#placeMissing();
+    if (nowMs < (setbacks.get(goal.model)?.retryAtMs ?? 0) || this.replicas.some(({ failure }) => failure)) {
+      this.#retireFirst(({ kind }) => kind === 'forced');
+      return;
+    }
+    this.actions.push(...starts);
+    const isAllThatFit = starts.length === 0 && this.#leavers.length === 0 && this.#keepers.length > 0;
+    if (!goal.isProven && isAllThatFit && this.#servingKeepers === this.#keepers.length)
+      this.actions.push({ kind: 'prove', goal });
+    if (!hasRoom) this.#withoutRoom(starts.length > 0, isContested);
+  }
+
+  #rolloutFailure(): string | undefined {
+    const { model, fallback } = this.goal;
+    const { settings, setbacks, traffic } = this.bench.world;
+    if (!fallback) return undefined;
+    const setback = setbacks.get(model);
+    if (setback && setback.ofRollout >= settings.rollout_failures) return setback.cause;
+    const shunned = this.#keepers.find(
+      ({ id, state, spec }) =>
+        state === 'ready' && !templateOf(spec.launch, fallback) && traffic.doubtedForMs(id) >= spec.stallLimitMs,
+    );
+    return shunned && `${shunned.id} is ready, but the pickers cannot use it`;
   }
 
   get #servingKeepers(): number {
@@ -86,9 +107,7 @@ export class ModelPlan {
 
   #retireReplaced(): void {
     const { traffic } = this.bench.world;
-    // One that is of no use to anyone need not wait.
-    const isUseless = ({ replica }: Leaver): boolean => replica.state !== 'ready' || traffic.isDown(replica.id);
-    while (this.#retireFirst(isUseless));
+    while (this.#retireFirst(({ replica }) => replica.state !== 'ready'));
     const urgency = ({ kind, replica }: Leaver): number =>
       traffic.isRoutable(replica.id) ? departures.indexOf(kind) : -1;
     this.#leavers.sort((a, b) => urgency(a) - urgency(b));
@@ -96,13 +115,14 @@ export class ModelPlan {
     while (this.#leavers.length > needed && this.#retireFirst(() => true));
   }
 
-  /** Says whether there was room for all. Of those that are only outdated, one is replaced at a time. */
-  #startMissing(): boolean {
+  /** Of those that are only outdated, one is replaced at a time. */
+  #placeMissing(): { starts: Action[]; hasRoom: boolean } {
     const { model, templates, replicas: wanted } = this.goal;
     const { world, placer, nextSerial, newEngineKey } = this.bench;
     const outdated = this.#leavers.filter(({ kind }) => kind === 'outdated').length;
     const missing = wanted - Math.max(0, outdated - 1) - this.#keepers.length;
-    if (missing <= 0) return true;
+    const starts: Action[] = [];
+    if (missing <= 0) return { starts, hasRoom: true };
 
     const spread = new Spread();
     for (const { parts, spec } of this.#keepers)
@@ -110,42 +130,45 @@ export class ModelPlan {
         parts.map(({ node }) => node),
         spec.fabric,
       );
-    const wish = { templates, spread, failures: world.setbacks.get(model)?.byNode ?? new Map<string, number>() };
+    const wish = { templates, spread, failures: world.setbacks.get(model) };
     // Envoy can retry only among replicas that take the same key.
     const apiKey = this.replicas[0]?.spec.apiKey ?? newEngineKey();
-    for (let started = 0; started < missing; started++) {
+    while (starts.length < missing) {
       const placement = placer.find(wish);
-      if (!placement) return false;
+      if (!placement) break;
       const specs = specsOf(placement, { model, apiKey, serial: nextSerial(), nowMs: world.nowMs });
       placer.take(specs);
       spread.add(
         placement.seats.map(({ host }) => host.node),
         placement.fabric,
       );
-      this.actions.push({ kind: 'start', specs });
+      starts.push({ kind: 'start', specs });
     }
-    return true;
+    return { starts, hasRoom: starts.length === missing };
   }
 
   /** Takes one leaver away early, once the last such step has run its course. */
-  #withoutRoom(): void {
-    const { model, templates, fallback, allowsDowntime, replicas: wanted } = this.goal;
+  #withoutRoom(hasStarted: boolean, isContested: boolean): void {
+    const { templates, fallback, allowsDowntime, replicas: wanted } = this.goal;
     const { placer, world } = this.bench;
     if (this.#retireFirst(({ kind }) => kind === 'forced')) return;
-    const isComing =
-      this.actions.some(({ kind }) => kind === 'start') || this.#keepers.some((one) => !isServing(one, world));
-    if (this.#isFreeingRoom || isComing) return;
+    if (this.#isFreeingRoom || hasStarted || this.#servingKeepers < this.#keepers.length) return;
 
     const serving = this.#keepers.length + this.#leavers.length;
     if (fallback && serving < wanted && placer.fitsWithout([], fallback)) {
-      this.actions.push({ kind: 'roll-back', model, why: 'a replica is missing, and only the earlier profiles fit' });
+      this.actions.push({
+        kind: 'roll-back',
+        goal: this.goal,
+        why: 'a replica is missing, and only the earlier profiles fit',
+      });
       return;
     }
     const helpsWithOthers = allowsDowntime && placer.fitsWithout(this.#leavers.flatMap(shardSpecsOf), templates);
     const isWorthIt = (leaver: Leaver): boolean =>
       leaver.kind === 'evicted' ||
+      (leaver.kind === 'faulty' && !world.traffic.isRoutable(leaver.replica.id)) ||
       helpsWithOthers ||
-      (serving >= wanted && placer.fitsWithout(shardSpecsOf(leaver), templates));
+      ((serving >= wanted || !isContested) && placer.fitsWithout(shardSpecsOf(leaver), templates));
     if (serving > 1 || allowsDowntime) this.blocker = this.#retireFirst(isWorthIt) ? undefined : 'no_room';
     else this.blocker = this.#leavers.some(isWorthIt) ? 'last_replica' : 'no_room';
   }
@@ -163,6 +186,11 @@ export class ModelPlan {
     this.actions.push({ kind: replica.state === 'ready' ? 'drain' : 'stop', replica, why });
     this.#isFreeingRoom = true;
   }
+}
+
+/** A process in a hung driver cannot be killed, and its room is not worth waiting for. */
+function isStuck({ state, head }: Replica, { nowMs }: World): boolean {
+  return state === 'stopping' && nowMs - head.sinceMs > 600_000;
 }
 
 function shardSpecsOf({ replica }: Leaver): ShardSpec[] {

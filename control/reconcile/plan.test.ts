@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { modelOf, VirtualFleet } from '../../test/harness/virtual-fleet.js';
-import { holdOf, overdue } from './hold.js';
+import { Brake, overdue } from './hold.js';
 
 const whole = { tp: 8 };
 const changed = { tp: 8, args: ['--seed', '2'] };
@@ -70,13 +70,38 @@ describe('a changed profile', () => {
     expect(seeds(fleet)).toEqual(['2', '2']);
   });
 
-  test('halts while the pickers cannot reach the new replica', () => {
+  test('halts while the pickers cannot reach the new replica, and then goes back', () => {
     const fleet = serving(3, modelOf('m', 2, whole));
     fleet.want(modelOf('m', 2, changed));
     fleet.round();
     fleet.down.add(fleet.replicas.at(-1).id);
     fleet.settle();
     expect(seeds(fleet)).toEqual([undefined, undefined, '2']);
+    fleet.nowMs += 180_000;
+    expect(range(fleet).fewest).toBe(2);
+    expect(seeds(fleet)).toEqual([undefined, undefined]);
+  });
+
+  test('reaches a model that is short of room as it is', () => {
+    const fleet = serving(3, modelOf('m', 4, whole));
+    fleet.want(modelOf('m', 4, changed));
+    expect(range(fleet).fewest).toBe(2);
+    expect(seeds(fleet)).toEqual(['2', '2', '2']);
+  });
+
+  test('that fails does not lose its room to a model that is waiting', () => {
+    const fleet = serving(2, modelOf('m', 2, whole));
+    fleet.fails = ({ launch }) => launch.args.length > 0;
+    fleet.want(modelOf('a-rival', 1, whole), modelOf('m', 2, changed));
+    fleet.settle();
+    expect(fleet.homesOf('m')).toHaveLength(2);
+  });
+
+  test('takes nothing away because the pickers are cut off', () => {
+    const fleet = serving(3, modelOf('m', 3, whole));
+    fleet.want(modelOf('m', 3, { gpu_class: 'typo' }));
+    for (const { id } of fleet.replicas) fleet.down.add(id);
+    expect(range(fleet).fewest).toBe(3);
   });
 
   test('is no change if only its name and priority are new', () => {
@@ -125,6 +150,50 @@ describe('failures', () => {
     expect(starts.slice(0, 3).map(({ node }) => node)).toEqual(['n0', 'n1', 'n0']);
   });
 
+  const crash = (node) => (node.shards = node.shards.map((shard) => ({ ...shard, state: 'failed' })));
+
+  test('do not give room to one that is waiting', () => {
+    const fleet = serving(1, modelOf('m', 1, whole));
+    fleet.goals = [...new VirtualFleet([], modelOf('a-rival', 1, whole)).goals, ...fleet.goals];
+    for (let i = 0; i < 6; i++) {
+      crash(fleet.node('n0'));
+      for (let rounds = 0; rounds < 10; rounds++) fleet.round();
+      expect(fleet.homesOf('m')).toEqual(['n0']);
+    }
+  });
+
+  test('of many replicas at once count as one', () => {
+    const fleet = serving(1, modelOf('m', 8));
+    crash(fleet.node('n0'));
+    fleet.round();
+    expect(fleet.setbacks.byModel.get('m').retryAtMs - fleet.nowMs).toBe(2000);
+  });
+
+  test('of the preferred profile let the next one serve', () => {
+    const profiles = [
+      { name: 'broken', engine: 'sim', gpu_class: 'h100', args: ['--bad'], priority: 200 },
+      { name: 'plain', engine: 'sim', gpu_class: 'h100' },
+    ];
+    const fleet = new VirtualFleet(machines(1), modelOf('m', 1, {}, { profiles }));
+    fleet.fails = ({ profile }) => profile === 'broken';
+    fleet.settle();
+    expect(fleet.replicas).toMatchObject([{ state: 'ready', spec: { profile: 'plain' } }]);
+  });
+
+  test("a replica whose leader's agent is away across a restart of control is replaced before it is stopped", () => {
+    const fleet = serving(4, modelOf('m', 1, { nodes: 2, tp: 16 }), ['ib']);
+    Object.assign(fleet.node('n0'), { facts: undefined, shards: [], presence: 'lost' });
+    const kinds = [];
+    for (let i = 0; i < 6; i++) kinds.push(...fleet.round().actions.map(({ kind }) => kind));
+    expect(kinds).toEqual(['start', 'drain', 'stop']);
+  });
+
+  test('ports that flap all over a fabric take no replica that still serves and has nowhere to go', () => {
+    const fleet = serving(4, modelOf('m', 2, { nodes: 2, tp: 16 }), ['ib']);
+    for (const node of fleet.nodes) node.quarantine.causes.set('mlx5_0:1', 'it was down');
+    expect(range(fleet)).toMatchObject({ fewest: 2, blocker: 'no_room' });
+  });
+
   test('a dead worker fails its whole replica', () => {
     const fleet = serving(3, modelOf('m', 1, { nodes: 2, tp: 16 }), ['ib']);
     fleet.node('n1').shards = fleet
@@ -163,10 +232,12 @@ describe('failures', () => {
 });
 
 describe('control holds back', () => {
+  const holdOf = (given) => new Brake(0, 0).holdOf(given);
+
   function situation(total, silent, more = {}) {
     const fleet = new VirtualFleet(machines(total));
     for (const node of fleet.nodes.slice(0, silent)) node.presence = 'silent';
-    return { ...fleet.world, nowMs: 61_000, startedAtMs: 0, expectedNodes: 0, isStoreUp: true, ...more };
+    return { ...fleet.world, nowMs: 61_000, isStoreUp: true, ...more };
   }
 
   test.each([
@@ -183,6 +254,17 @@ describe('control holds back', () => {
     const given = situation(10, 6);
     for (const node of given.nodes.slice(0, 5)) node.intent = 'cordoned';
     expect(holdOf(given)).toBeUndefined();
+  });
+
+  test('while a partition heals, until the last nodes have had their time', () => {
+    const brake = new Brake(0, 0);
+    const holds = [
+      [10, 61],
+      [4, 62],
+      [1, 120],
+      [1, 121],
+    ].map(([silent, seconds]) => brake.holdOf(situation(10, silent, { nowMs: seconds * 1000 })));
+    expect(holds).toEqual(['mass_loss', 'mass_loss', 'mass_loss', undefined]);
   });
 
   test('while the database is down', () => expect(holdOf(situation(1, 0, { isStoreUp: false }))).toBe('store_down'));

@@ -13,7 +13,11 @@ export function plan(world: World, newEngineKey: () => string): Plan {
 
   // Small replicas can fit round large ones, and not the other way.
   plans.sort((a, b) => b.claim - a.claim || sizeOf(b.goal) - sizeOf(a.goal));
-  for (const one of plans) one.run();
+  let isContested = false;
+  for (const one of plans) {
+    one.run(isContested);
+    isContested ||= one.blocker !== undefined;
+  }
   return {
     actions: plans.flatMap(({ actions }) => actions),
     blockers: new Map(plans.flatMap(({ goal, blocker }) => (blocker ? [[goal.model, blocker]] : []))),
@@ -21,7 +25,16 @@ export function plan(world: World, newEngineKey: () => string): Plan {
 }
 
 function goalOfRemoved(model: string): Goal {
-  return { model, replicas: 0, templates: [], allowsDowntime: true, isProven: true, fallback: undefined };
+  return {
+    model,
+    replicas: 0,
+    revision: 0,
+    templates: [],
+    allowsDowntime: true,
+    isProven: true,
+    hasServed: true,
+    fallback: undefined,
+  };
 }
 
 function sizeOf({ templates }: Goal): number {

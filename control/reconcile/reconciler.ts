@@ -11,7 +11,7 @@ import { fleetTimeMs } from '../fleet/time.js';
 import type { EndpointFeed } from '../link/endpoint-feed.js';
 import { placedOf } from '../link/placed.js';
 import { explain } from '../placement/explain.js';
-import { type Hold, holdOf, overdue } from './hold.js';
+import { Brake, type Hold, holdNotes, overdue } from './hold.js';
 import { plan } from './plan.js';
 import type { Setbacks } from './setbacks.js';
 import type { Action, Blocker, World } from './world.js';
@@ -38,14 +38,16 @@ export class Reconciler {
   blockers: ReadonlyMap<string, Blocker> = new Map();
   /** Those that it has stopped, oldest first, so that their logs can still be found. */
   ended: readonly Replica[] = [];
-  readonly #startedAtMs = fleetTimeMs();
+  readonly #brake: Brake;
   readonly #rounds = new Serial();
   #timer: NodeJS.Timeout | undefined;
   #isDue = false;
   #isStopped = false;
   #hasWritten = true;
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Parts) {
+    this.#brake = new Brake(fleetTimeMs(), parts.expectedNodes);
+  }
 
   get world(): World {
     const { catalog, inventory, deployments, setbacks, feed } = this.parts;
@@ -81,10 +83,11 @@ export class Reconciler {
     });
   }
 
-  /** The operator's word that the silent nodes are really gone. Returns their ids. */
+  /** The operator's word that the store is the right one, and that the silent nodes are gone. Returns their ids. */
   async resume(): Promise<string[]> {
     const silent = this.parts.inventory.nodes.filter(({ presence }) => presence === 'silent');
     for (const node of silent) node.lose();
+    this.parts.inventory.isBlank = false;
     await this.runRound();
     return silent.map(({ id }) => id);
   }
@@ -99,18 +102,18 @@ export class Reconciler {
     try {
       if (isStoreUp()) await Promise.all([deployments.followFile(), inventory.flush()]);
       this.#hasWritten = true;
-      this.#watchNodes();
-      if (!this.hold) await this.#act();
     } catch (error) {
       if (this.#hasWritten) log.error({ cause: messageOf(error) }, "cannot store the fleet's changes");
       this.#hasWritten = false;
-      this.#watchNodes();
     }
+    this.#watchNodes();
+    if (!this.hold)
+      await this.#act().catch((error: unknown) => log.error({ cause: messageOf(error) }, 'a round has failed'));
     this.#publish();
   }
 
   #watchNodes(): void {
-    const { inventory, expectedNodes, isStoreUp, log } = this.parts;
+    const { inventory, isStoreUp, log } = this.parts;
     const { nowMs, settings, nodes } = this.world;
     for (const node of inventory.nodes)
       if (node.checkPulse(nowMs, settings.heartbeat.ms)) log.warn({ node: node.id }, 'a node is unreachable');
@@ -119,17 +122,15 @@ export class Reconciler {
       nowMs,
       settings,
       nodes,
-      expectedNodes,
-      startedAtMs: this.#startedAtMs,
       isStoreUp: isStoreUp() && this.#hasWritten,
+      isStoreBlank: inventory.isBlank,
     };
-    const hold = holdOf(situation);
-    if (hold !== this.hold) {
-      if (hold === 'mass_loss')
-        log.error('too many nodes are silent, so the fleet is frozen; if they are gone, run `llmgw-ctl resume`');
-      else log.info({ hold }, hold ? 'placement is on hold' : 'placement goes on');
-    }
+    const hold = this.#brake.holdOf(situation);
+    if (hold && hold !== this.hold)
+      log[hold === 'restart_grace' ? 'info' : 'error']({ hold }, `the fleet is frozen: ${holdNotes[hold]}`);
+    else if (hold !== this.hold) log.info('placement goes on');
     this.hold = hold;
+    if (!hold && nodes.length > 0) inventory.isBlank = false;
     for (const { id } of hold ? [] : overdue(situation)) {
       inventory.find(id).lose();
       log.error({ node: id }, 'a node is lost');
@@ -138,22 +139,23 @@ export class Reconciler {
 
   async #act(): Promise<void> {
     const { inventory, deployments, setbacks, log } = this.parts;
+    // No shard may run on a node that a restart would not wait for.
+    if (!inventory.isStored) return;
     const { world } = this;
     const { actions, blockers } = plan(world, generateEngineKey);
     // All commands go before anything is awaited, while the fleet is as the plan saw it.
     for (const action of actions) this.#command(action, world);
     this.#noteBlockers(blockers, world);
-    setbacks.forgetOld(world.nowMs, (model) => !blockers.has(model), world.settings);
+    setbacks.forgetOld(world.nowMs, world.settings);
     for (const node of inventory.nodes)
       if (isBeingDrained(node) && node.presence === 'connected' && node.shards.length === 0) node.intent = 'cordoned';
 
+    const proven = actions.flatMap((action) => (action.kind === 'prove' ? action.goal : []));
+    if (proven.length > 0) await deployments.prove(proven);
     for (const action of actions) {
-      const goal = 'model' in action ? world.goals.find(({ model }) => model === action.model) : undefined;
-      if (!goal || !deployments.goals.some((one) => one === goal)) continue;
-      if (action.kind === 'prove') await deployments.prove(goal);
       if (action.kind !== 'roll-back') continue;
-      log.error({ model: goal.model, cause: action.why }, 'a rollout has failed, and is rolled back');
-      await deployments.rollBack(undefined, goal.model, action.why);
+      log.error({ model: action.goal.model, cause: action.why }, 'a rollout has failed, and is rolled back');
+      await deployments.abandon(action.goal, action.why);
     }
   }
 
@@ -167,7 +169,7 @@ export class Reconciler {
     } else if (action.kind === 'drain' || action.kind === 'stop') {
       const { kind, replica, why } = action;
       // Only the leader has requests to finish.
-      const parts = replica.parts.filter(({ shard }) => shard && (kind === 'stop' || shard === replica.leader));
+      const parts = replica.parts.filter(({ shard }) => shard && (kind === 'stop' || shard === replica.head));
       for (const { node } of parts) inventory.find(node.id).command({ case: kind, value: replica.id }, nowMs);
       log[replica.failure ? 'error' : 'info'](
         { replica: replica.id, cause: why },
@@ -196,6 +198,7 @@ export class Reconciler {
 
   #publish(): void {
     const { inventory, deployments, feed } = this.parts;
-    feed.publish(placedOf(inventory.nodes, deployments.goals, deployments.appliedAsWritten));
+    const placed = placedOf(inventory.nodes, deployments.goals, deployments.appliedAsWritten);
+    feed.publish({ ...placed, isPartial: inventory.isBlank && this.hold !== undefined });
   }
 }

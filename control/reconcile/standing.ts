@@ -5,7 +5,7 @@ import { templateOf } from '../placement/template.js';
 import type { Goal, World } from './world.js';
 
 /** From the most pressing. */
-export const departures = ['forced', 'evicted', 'stranded', 'outdated'] as const;
+export const departures = ['forced', 'evicted', 'faulty', 'stranded', 'outdated'] as const;
 
 export interface Departure {
   readonly kind: (typeof departures)[number];
@@ -23,21 +23,22 @@ export function departureOf({ parts, spec }: Replica, { templates }: Pick<Goal, 
   for (const { node, shard } of parts) {
     for (const [device, fault] of node.quarantined)
       if (shard?.spec.gpuUuids.includes(device) || shard?.spec.ibPorts.includes(device))
-        return { kind: 'evicted', why: `${node.id}: ${fault}` };
+        return { kind: 'faulty', why: `${node.id}: ${fault}` };
   }
   const lost = parts.find(({ node }) => node.presence === 'lost');
   if (lost) return { kind: 'stranded', why: `${lost.node.id} is lost` };
-  return templateOf(spec.launch, templates) ? undefined : { kind: 'outdated', why: 'its profile has changed' };
+  if (templateOf(spec.launch, templates)) return undefined;
+  return { kind: 'outdated', why: templates.length > 0 ? 'its profile has changed' : 'its model is no longer placed' };
 }
 
 /** Only one that has held up for a while may take another's place. */
-export function isServing({ id, state, leader }: Replica, { nowMs, settings, traffic }: World): boolean {
-  return state === 'ready' && nowMs - (leader?.sinceMs ?? nowMs) >= settings.min_ready.ms && traffic.isRoutable(id);
+export function isServing({ id, state, head }: Replica, { nowMs, settings, traffic }: World): boolean {
+  return state === 'ready' && nowMs - head.sinceMs >= settings.min_ready.ms && traffic.isRoutable(id);
 }
 
 /** Why it is to be stopped whatever its model wants, if it is. */
 export function endOf(
-  { id, state, parts, leader, failure }: Replica,
+  { id, state, parts, head, failure }: Replica,
   { nowMs, settings, traffic }: World,
 ): string | undefined {
   if (failure) return `${failure.node}: ${failure.cause}`;
@@ -45,9 +46,9 @@ export function endOf(
   // Neither silence alone proves anything.
   const silent = parts.find(({ node }) => node.presence !== 'connected');
   if (silent && traffic.isDown(id)) return `neither ${silent.node.id} nor the engine answers`;
-  if (state !== 'draining' || !leader) return undefined;
+  if (state !== 'draining') return undefined;
 
   // The engine's own count covers the streams of a picker that has died. From a silent node it is old news.
-  if (traffic.isReleased(id) && (leader.requests === 0 || silent)) return 'it has drained';
-  return nowMs - leader.sinceMs >= settings.drain_timeout.ms ? '`drain_timeout` has passed' : undefined;
+  if (traffic.isReleased(id) && (head.requests === 0 || silent)) return 'it has drained';
+  return nowMs - head.sinceMs >= settings.drain_timeout.ms ? '`drain_timeout` has passed' : undefined;
 }

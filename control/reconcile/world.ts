@@ -4,6 +4,7 @@ import type { Random } from '../../common/random.js';
 import type { ShardSpec } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { Node } from '../fleet/node.js';
 import type { Replica } from '../fleet/replica.js';
+import type { Failures } from '../placement/placer.js';
 import type { Template } from '../placement/template.js';
 
 export interface World {
@@ -20,19 +21,22 @@ export interface World {
 export interface Goal {
   readonly model: string;
   readonly replicas: number;
+  readonly revision: number;
   readonly templates: readonly Template[];
   /** Whether its last serving replica may be taken away before another serves. */
   readonly allowsDowntime: boolean;
   /** Whether the templates have served in full. */
   readonly isProven: boolean;
+  /** Whether these or earlier ones have. */
+  readonly hasServed: boolean;
   /** The last that did, if these may be given up for them. */
   readonly fallback: readonly Template[] | undefined;
 }
 
 /** A model's recent failures. */
-export interface Setback {
+export interface Setback extends Failures {
+  readonly count: number;
   readonly retryAtMs: number;
-  readonly byNode: ReadonlyMap<string, number>;
   /** Of replicas that the present rollout has brought. */
   readonly ofRollout: number;
   readonly cause: string;
@@ -42,6 +46,8 @@ export interface Setback {
 export interface Traffic {
   /** All of them would send it requests. */
   isRoutable(id: string): boolean;
+  /** How long some picker has held something against it, without a break. */
+  doubtedForMs(id: string): number;
   /** There is a picker, and none can reach it. */
   isDown(id: string): boolean;
   /** None has a request on it, or could still send one. */
@@ -51,8 +57,8 @@ export interface Traffic {
 export type Action =
   | { readonly kind: 'start'; readonly specs: readonly ShardSpec[] }
   | { readonly kind: 'drain' | 'stop'; readonly replica: Replica; readonly why: string }
-  | { readonly kind: 'prove'; readonly model: string }
-  | { readonly kind: 'roll-back'; readonly model: string; readonly why: string };
+  | { readonly kind: 'prove'; readonly goal: Goal }
+  | { readonly kind: 'roll-back'; readonly goal: Goal; readonly why: string };
 
 /** Why a model is not as wanted, and will not be until something changes. */
 export type Blocker = 'no_room' | 'last_replica';

@@ -48,9 +48,8 @@ export class Backups {
   }
 
   async isEmpty(): Promise<boolean> {
-    const { rows } = await sql`(select 1 from scopes limit 1) union all (select 1 from usage_hourly limit 1)`.execute(
-      this.db,
-    );
+    const { rows } = await sql`(select 1 from scopes limit 1) union all (select 1 from usage_hourly limit 1)
+      union all (select 1 from deployments where record -> 'applied' is not null limit 1)`.execute(this.db);
     return rows.length === 0;
   }
 

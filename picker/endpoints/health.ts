@@ -22,6 +22,8 @@ const probesUntilUnreachable = 3;
 
 /** One replica's health, from its requests' outcomes and from the scraper's probes. */
 export class ReplicaHealth {
+  /** Until it has, it is taken for healthy, which is not the same as known to be. */
+  hasAnswered = false;
   readonly #breaker = new Breaker();
   #coolUntilMs = -Infinity;
   #refusedProbes = 0;
@@ -90,6 +92,7 @@ export class ReplicaHealth {
   /** The probe could connect. `load` is undefined if it got no metrics, which says nothing of the engine's health. */
   probeConnected(load: EngineLoad | undefined): void {
     const nowMs = this.clock.nowMs();
+    this.hasAnswered = true;
     if (this.isRefusing) {
       // The port is open again, so this is a new process, which is not to blame for the old one.
       this.#refusedProbes = 0;

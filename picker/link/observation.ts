@@ -14,7 +14,7 @@ export function observe(fleet: Fleet, dispatcher: Dispatcher): Pick<Observation,
   });
   const { replicas, queues } = create(ObservationSchema, {
     replicas: [
-      ...fleet.replicas.map((one) => describe(one, one.health.condition)),
+      ...fleet.replicas.map((one) => describe(one, conditionOf(one))),
       ...fleet.retired.map((one) => describe(one, 'withdrawn')),
     ],
     queues: [...dispatcher.usage.lanes].map(({ model, band, queue }) => ({
@@ -24,4 +24,8 @@ export function observe(fleet: Fleet, dispatcher: Dispatcher): Pick<Observation,
     })),
   });
   return { replicas, queues };
+}
+
+function conditionOf({ health: { condition, hasAnswered } }: Replica): string {
+  return condition === 'ready' && !hasAnswered ? 'unprobed' : condition;
 }

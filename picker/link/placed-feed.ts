@@ -12,6 +12,7 @@ import {
   EndpointFeed,
   type Observation,
   type ObservationSchema,
+  type Placed,
   PlacedSchema,
 } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 
@@ -75,8 +76,7 @@ export class PlacedFeed {
     const timer = setInterval(tell, observeMs).unref();
     try {
       for await (const next of stream.received) {
-        const kept = this.placed.endpoints.filter(({ node }) => next.unheardNodes.includes(node));
-        this.placed = { ...next, endpoints: [...next.endpoints, ...kept] };
+        this.placed = merged(this.placed, next);
         await picker.apply();
         await this.#file.write({ placed: toJson(PlacedSchema, this.placed) }).catch((error: unknown) => {
           this.parts.log.error({ cause: messageOf(error) }, 'cannot keep the placed replicas on disk');
@@ -88,4 +88,14 @@ export class PlacedFeed {
       clearInterval(timer);
     }
   }
+}
+
+/** What control cannot vouch for either way stays as it was. */
+function merged(old: Placed, next: Placed): Placed {
+  const listed = new Set(next.endpoints.map(({ id }) => id));
+  const kept = old.endpoints.filter(
+    ({ id, node }) => !listed.has(id) && (next.isPartial || next.unheardNodes.includes(node)),
+  );
+  const appliedModels = [...new Set([...(next.isPartial ? old.appliedModels : []), ...next.appliedModels])];
+  return { ...next, appliedModels, endpoints: [...next.endpoints, ...kept] };
 }

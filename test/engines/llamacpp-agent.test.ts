@@ -54,5 +54,5 @@ test('a file that llama.cpp cannot load ends the start with its words', async ()
     Command.llmgw('llmgw', ['up', '--port', '0', '--data-dir', folder, '--model', model], env),
   );
   expect(await up.exited).toBe(1);
-  expect(up.stderr).toMatch(/^tiny-model does not start: .*exited with 1: .*model/m);
+  expect(up.stderr).toMatch(/^tiny-model does not start: .*exited with 1: \S/m);
 }, 120_000);

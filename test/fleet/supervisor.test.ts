@@ -9,6 +9,7 @@ import { demoNodes, writeDemoHardware } from '../../deploy/local/demo-fleet.js';
 import { ByHand } from '../harness/by-hand.js';
 import { enginesUnder, simModel } from '../harness/cluster.js';
 import { Command } from '../harness/command.js';
+import { copyEmptyStore } from '../harness/gateway.js';
 
 let stack, admin, agent, workDir, agentFile;
 
@@ -166,6 +167,24 @@ test('while nvidia-smi hangs, the engine stays and nothing more is placed', asyn
   writeFileSync(tool, script);
   await expect.poll(async () => (await replicas('m')).map(({ state }) => state)).toEqual(['ready', 'ready']);
   expect((await replicas('m'))[0].id).toBe(id);
+});
+
+test('control on an empty database leaves the running replicas alone, and takes them up from a backup', async () => {
+  const [before, backup] = [await engines(), join(stack.folder.path, 'backup')];
+  await admin.json('backup', backup);
+  await stack.kill('control');
+  rmSync(join(stack.dataDirOf('control'), 'store'), { recursive: true });
+  copyEmptyStore(stack.dataDirOf('control'));
+  const frozen = async () => (await admin.call('GET', '/fleet')).frozen;
+  for (let starts = 0; starts < 2; starts++) {
+    await stack.kill('control');
+    admin = await stack.startControl();
+    await expect.poll(frozen).toBe('empty_store');
+  }
+
+  await admin.json('restore', backup);
+  expect(await admin.json('rollout', 'status', 'm')).toMatchObject({ up_to_date: 2 });
+  expect([await frozen(), await engines()]).toEqual([null, before]);
 });
 
 test('stop-engines ends them all, but not under a running agent', async () => {

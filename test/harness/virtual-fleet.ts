@@ -74,7 +74,7 @@ export class VirtualFleet {
     const { goals } = settled(new Map(), parseConfig('', stringify({ models })).config);
     this.goals = goals.map((goal) => {
       const earlier = this.goals.find(({ model, isProven }) => model === goal.model && isProven);
-      return { ...goal, fallback: earlier?.templates };
+      return { ...goal, hasServed: earlier !== undefined, fallback: earlier?.templates };
     });
   }
 
@@ -99,6 +99,8 @@ export class VirtualFleet {
     const { nowMs, nodes, goals, down, busy } = this;
     const traffic = {
       isRoutable: (id: string) => !down.has(id),
+      doubtedForMs: (id: string) =>
+        down.has(id) ? nowMs - (this.replicas.find((one) => one.id === id)?.head.sinceMs ?? 0) : 0,
       isDown: (id: string) => down.has(id),
       isReleased: (id: string) => !busy.has(id),
     };
@@ -121,6 +123,7 @@ export class VirtualFleet {
   round(): Plan {
     for (const node of this.nodes.filter(({ presence }) => presence === 'connected')) {
       node.shards = node.shards.flatMap((shard) => {
+        if (shard.state === 'draining') return { ...shard, requests: 0 };
         if (shard.state !== 'pending') return shard.state === 'stopping' ? [] : shard;
         return this.fails(shard.spec)
           ? { ...shard, state: 'failed', failure: 'it crashed' }
@@ -151,7 +154,7 @@ export class VirtualFleet {
         this.node(spec.nodes[spec.rank] ?? '').command({ case: 'start', value: spec }, nowMs);
     } else if ('replica' in action) {
       const { kind, replica } = action;
-      for (const id of kind === 'stop' ? replica.spec.nodes : replica.spec.nodes.slice(0, 1))
+      for (const id of replica.spec.nodes.filter((_, rank) => kind === 'stop' || rank === replica.spec.rank))
         this.node(id).command({ case: kind, value: replica.id }, nowMs);
       this.setbacks.note(
         replica,
@@ -160,11 +163,11 @@ export class VirtualFleet {
         this.#settings,
       );
     } else {
-      this.setbacks.byModel.delete(action.model);
+      if (action.kind === 'roll-back') this.setbacks.byModel.delete(action.goal.model);
       this.goals = this.goals.map((goal) => {
-        if (goal.model !== action.model) return goal;
+        if (goal !== action.goal) return goal;
         const templates = action.kind === 'prove' ? goal.templates : (goal.fallback ?? []);
-        return { ...goal, templates, isProven: action.kind === 'prove', fallback: undefined };
+        return { ...goal, templates, isProven: action.kind === 'prove', hasServed: true, fallback: undefined };
       });
     }
   }
