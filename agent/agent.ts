@@ -9,6 +9,7 @@ import { ControlLink } from './link/control-link.js';
 import { findIdentity } from './link/identity.js';
 import { bootId } from './supervisor/processes.js';
 import { Supervisor } from './supervisor/supervisor.js';
+import { WeightsCheck } from './supervisor/weights.js';
 import { WorkDir } from './supervisor/work-dir.js';
 
 export async function runAgent(config: AgentConfig, joinToken: string | undefined): Promise<never> {
@@ -19,7 +20,12 @@ export async function runAgent(config: AgentConfig, joinToken: string | undefine
 
   const onChange = (): void => link.report();
   const supervisor: Supervisor = new Supervisor({
-    ...{ config, workDir, interfaceName, onChange, log },
+    config,
+    workDir,
+    interfaceName,
+    onChange,
+    log,
+    weights: new WeightsCheck(config.discovery.timeout.ms),
     bootId: await bootId(),
     readGpus: async () => (await monitor.refresh()).gpus,
   });

@@ -10,7 +10,6 @@ import { loadAgentConfig } from './config.js';
 import { discoverHardware } from './discovery/hardware.js';
 import { summarise } from './discovery/summary.js';
 import { stopEngines } from './supervisor/stop-engines.js';
-import { WorkDir } from './supervisor/work-dir.js';
 
 interface Options {
   readonly config?: string;
@@ -54,9 +53,8 @@ program
   .action(async (options: { config?: string; workDir?: string[] }) => {
     const given = program.opts<Options>();
     const config = await loadAgentConfig(options.config ?? given.config);
-    const folders = (options.workDir ?? [given.workDir ?? config.work_dir]).map((path) => new WorkDir(path));
-    const stopped = await Promise.all(folders.map((folder) => stopEngines(folder, config.stop_timeout.ms)));
-    process.stdout.write(`Stopped: ${stopped.flat().join(', ') || 'nothing'}.\n`);
+    const stopped = await stopEngines(options.workDir ?? [given.workDir ?? config.work_dir], config.stop_timeout.ms);
+    process.stdout.write(`Stopped: ${stopped.join(', ') || 'nothing'}.\n`);
   });
 
 await runProgram(program);

@@ -3,13 +3,13 @@ import { engineOf } from '../../common/engines/traits.js';
 import { Tool } from '../discovery/tool.js';
 import type { Command, Programs, Spec } from '../engines/adapter.js';
 import { adapters, recipeOf } from '../engines/recipes.js';
-import { checkWeights } from '../supervisor/preflight.js';
+import type { WeightsCheck } from '../supervisor/weights.js';
 
 /** vLLM imports much of PyTorch before it prints its help. */
 const helpLimitMs = 100_000;
 
 /** Throws unless the installed engine lists every flag that this shard would be given, and the weights are there. It loads nothing. */
-export async function checkEngine(spec: Spec, programs: Programs): Promise<string> {
+export async function checkEngine(spec: Spec, programs: Programs, weights: WeightsCheck): Promise<string> {
   const { sidecar, main } = recipeOf(spec, { programs, gpuIndices: [], interfaceName: undefined });
   const { helpFlags } = adapters[engineOf(spec.launch)];
   const findings: string[] = [];
@@ -23,7 +23,7 @@ export async function checkEngine(spec: Spec, programs: Programs): Promise<strin
     }
     findings.push(`${command.program} lists all ${flags.length} flags`);
   }
-  await checkWeights(spec.launch);
+  await weights.check(spec.launch);
   return findings.join('; ');
 }
 

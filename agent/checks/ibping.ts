@@ -9,7 +9,10 @@ const pingLimitMs = 10_000;
 
 /** Answers pings on these ports for half a minute. */
 export async function answerPings(program: string, ports: readonly string[]): Promise<void> {
-  const servers = ports.map((port) => new Tool(program, listenMs).run('--Server', ...portFlags(port)));
+  // It never ends by itself, and the agent may not be there to end it.
+  const servers = ports.map((port) =>
+    new Tool('timeout', 2 * listenMs).run(`${listenMs / 1000}`, program, '--Server', ...portFlags(port)),
+  );
   const ended = await Promise.race([...servers, sleep(settleMs)]);
   if (ended?.failure) throw new Error(`${ended.failure.cause}; it comes with infiniband-diags, and needs root`);
 }

@@ -72,7 +72,11 @@ export class HardwareMonitor {
       gpus: gpusAreStale ? this.facts.gpus : gpus.map((gpu) => factsOf(gpu, ours.has(gpu.uuid))),
       gpusAreStale,
       ports: ports.map(({ hca, port, fabric, active, numa_node, link_layer, gid_prefix, guid, rate_gbps }) => ({
-        ...{ name: `${hca}:${port}`, fabric, isActive: active, numaNode: numa_node, rateGbps: rate_gbps },
+        name: `${hca}:${port}`,
+        fabric,
+        isActive: active,
+        numaNode: numa_node,
+        rateGbps: rate_gbps,
         ...(link_layer === 'InfiniBand' && { gidPrefix: gid_prefix, guid }),
       })),
       cpus: host.cpus,

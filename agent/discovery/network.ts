@@ -24,6 +24,14 @@ export async function findNetwork({ address: given, mgmt_interface, server }: Ag
     const advice = suggest(mgmt_interface, [...new Set(all.map(({ name }) => name))]);
     throw new UserError(`\`mgmt_interface\`: this host has no address on \`${mgmt_interface}\`; ${advice}`);
   }
+  // All of 127/8 is the host's, though no interface lists it.
+  if (given !== undefined && !given.startsWith('127.') && !all.some(({ address }) => address === given))
+    throw new UserError(
+      `\`address\`: this host does not have ${given}; ${suggest(
+        given,
+        all.map(({ address }) => address),
+      )}`,
+    );
   const address =
     given ?? (named.find(({ family }) => family === 'IPv4') ?? named[0])?.address ?? (await routeTo(server));
   return { address, interfaceName: mgmt_interface ?? all.find((one) => one.address === address)?.name };

@@ -12,6 +12,8 @@ export interface Command {
   /** Those that come before the flags, such as `serve`. */
   readonly lead: readonly string[];
   readonly args: readonly string[];
+  /** Variables that it must not see. */
+  readonly withheld?: readonly string[];
 }
 
 /** All that one engine needs on one node. */

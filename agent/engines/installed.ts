@@ -4,15 +4,17 @@ import { launchedEngines } from '../../common/engines/traits.js';
 import type { Programs } from './adapter.js';
 import { adapters } from './recipes.js';
 
+/** One look at a time, so that a mount that hangs holds up one thread and not all. */
 export async function installedEngines(programs: Programs): Promise<string[]> {
-  const found = await Promise.all(launchedEngines.map((engine) => canRun(adapters[engine].programOf(programs))));
-  return launchedEngines.filter((_, i) => found[i]);
+  const found: string[] = [];
+  for (const engine of launchedEngines) if (await canRun(adapters[engine].programOf(programs))) found.push(engine);
+  return found;
 }
 
-function canRun(program: string): Promise<boolean> {
-  const folders = program.includes('/') ? [''] : (process.env.PATH ?? '').split(delimiter);
-  return Promise.any(folders.map((folder) => access(resolve(folder, program), constants.X_OK))).then(
-    () => true,
-    () => false,
-  );
+async function canRun(program: string): Promise<boolean> {
+  for (const folder of program.includes('/') ? [''] : (process.env.PATH ?? '').split(delimiter)) {
+    const failure = await access(resolve(folder, program), constants.X_OK).catch((error: unknown) => error);
+    if (failure === undefined) return true;
+  }
+  return false;
 }

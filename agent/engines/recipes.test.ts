@@ -66,7 +66,7 @@ test("with Ray, the leader has a head beside the server, and workers only join i
   expect(recipe(launch, shard)).toMatchObject({
     sidecar: `/venv/bin/ray start --head --port 20001 --include-dashboard false ${common}`,
     main: `/venv/bin/vllm serve /w ${leader} --distributed-executor-backend ray`,
-    env: { RAY_ADDRESS: '192.0.2.1:20001' },
+    env: { RAY_ADDRESS: '192.0.2.1:20001', RAY_AUTH_TOKEN: 'KEY' },
   });
   expect(recipe(launch, { ...shard, rank: 1 })).toMatchObject({
     sidecar: undefined,

@@ -15,11 +15,17 @@ export const vllm: Adapter = {
     // Ray must come from the same Python environment as vLLM.
     const ray = programs.vllm.ray ?? (program.includes('/') ? join(dirname(program), 'ray') : 'ray');
     const head = formatAddress({ host: spec.leaderAddress, port: spec.rendezvousPort });
-    if (spec.rank > 0) return { main: startRay(ray, spec, { '--address': head }), env };
+    // Whoever can reach Ray's ports can run code on the node, and newer releases do not start without a token.
+    const rayEnv = { ...env, RAY_AUTH_MODE: 'token', RAY_AUTH_TOKEN: spec.apiKey };
+    if (spec.rank > 0) return { main: startRay(ray, spec, { '--address': head }), env: rayEnv };
     return {
       sidecar: startRay(ray, spec, { '--head': true, '--port': spec.rendezvousPort, '--include-dashboard': 'false' }),
-      main: serve(program, spec, { '--distributed-executor-backend': 'ray' }),
-      env: { ...env, RAY_ADDRESS: head },
+      // The server copies its NCCL variables over every worker's. Without them, each has its own node's, from Ray.
+      main: {
+        ...serve(program, spec, { '--distributed-executor-backend': 'ray' }),
+        withheld: ['NCCL_IB_HCA', 'NCCL_SOCKET_IFNAME'],
+      },
+      env: { ...rayEnv, RAY_ADDRESS: head },
     };
   },
 };

@@ -1,6 +1,5 @@
 import { messageOf } from '../../common/errors.js';
 import type { Answer, Question } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
-import { checkEngine } from '../checks/engine-check.js';
 import { answerPings, ping } from '../checks/ibping.js';
 import type { AgentConfig } from '../config.js';
 import { isSound } from '../supervisor/records.js';
@@ -15,7 +14,7 @@ export async function answer({ about }: Question, supervisor: Supervisor, config
     if (about.case === 'ibPing') return { text: await ping(ibping, about.value) };
     if (about.case === 'ibListen') return await answerPings(ibping, about.value.ports).then(() => ({}));
     if (about.case === 'engineCheck' && isSound(about.value))
-      return { text: await checkEngine(about.value, config.engines) };
+      return { text: await supervisor.checkEngine(about.value) };
     return { failure: 'this agent does not know the question; upgrade it' };
   } catch (error) {
     return { failure: messageOf(error) };

@@ -118,6 +118,7 @@ export class ControlLink {
     const { identity, log } = this.parts;
     try {
       if (identity.tls) await replaceFile(identity.tls.cert, pem);
+      this.#stream?.send({ message: { case: 'keptCertificate', value: true } });
       log.info('the certificate was renewed');
     } catch (error) {
       log.error({ cause: messageOf(error) }, 'cannot keep the renewed certificate; let the agent write in its folder');

@@ -21,8 +21,11 @@ import type { AgentConfig } from '../config.js';
 
 const limitMs = 10_000;
 
-/** While it is under way this has the new key, so that a second try is for the same one. */
-const progress = z.object({ token_sha256: z.string(), key: z.string().optional() });
+/** Tokens by their SHA-256. One that is being tried keeps its key, so that a second try is for the same. */
+const progress = z.object({
+  used: z.array(z.string()),
+  trying: z.object({ token: z.string(), key: z.string() }).optional(),
+});
 
 /** A token that has been used here does nothing, so it may stay on the command line. */
 export async function enrol({
@@ -40,10 +43,10 @@ export async function enrol({
     throw new UserError(`the join token is for \`${nodeId ?? ''}\`, but \`node_id\` is \`${config.node_id}\``);
 
   const file = new StateFile(join(config.work_dir, 'enrolment.json'), 1, progress);
-  const [earlier, token_sha256] = [await file.read(), hashApiKey(token)];
-  const key = earlier?.token_sha256 === token_sha256 ? earlier.key : pemOf(generateKey());
-  if (key === undefined) return;
-  await file.write({ token_sha256, key });
+  const [{ used = [], trying } = {}, hash] = [await file.read(), hashApiKey(token)];
+  if (used.includes(hash)) return;
+  const key = trying?.token === hash ? trying.key : pemOf(generateKey());
+  await file.write({ used, trying: { token: hash, key } });
 
   const ca = await findAuthority(config.server, fingerprint);
   const request = create(EnrolRequestSchema, { token, publicKey: pemOf(createPublicKey(createPrivateKey(key))) });
@@ -63,7 +66,7 @@ export async function enrol({
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await replaceFile(path, pem);
   }
-  await file.write({ token_sha256 });
+  await file.write({ used: [...used, hash] });
 }
 
 /** Nothing is trusted on this connection and nothing is sent. The token goes on the next, which is checked against the result. */

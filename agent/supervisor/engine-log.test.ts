@@ -27,6 +27,15 @@ test('a reader follows whole lines across rotations, and three files are kept', 
   expect(readdirSync(folder)).toEqual(['r.log', 'r.log.1', 'r.log.2']);
 });
 
+test('a last line without its end is given once the engine has ended', async () => {
+  const { log } = open();
+  writeFileSync(log.path, 'loading\nout of memory');
+  expect([(await log.read({ lines: 1 })).text, (await log.read({ lines: 1 }, true)).text]).toEqual([
+    'loading\n',
+    'out of memory',
+  ]);
+});
+
 test("the engine's key is not given out", async () => {
   const { log } = open();
   writeFileSync(log.path, `api_key='${generateEngineKey()}'\n`);

@@ -34,8 +34,8 @@ export class EngineLog {
     });
   }
 
-  /** Whole lines: those after `cursor`, or else the last few. */
-  read({ cursor, lines }: { cursor?: number; lines: number }): Promise<Excerpt> {
+  /** The lines after `cursor`, or else the last few. One without its end is held back, unless the engine `hasEnded`. */
+  read({ cursor, lines }: { cursor?: number; lines: number }, hasEnded = false): Promise<Excerpt> {
     return this.#turns.run(async () => {
       const [size, earlierSize] = [await sizeOf(this.path), await sizeOf(`${this.path}.1`)];
       // Offsets are from the start of the present file, so those in the one before it are negative.
@@ -45,17 +45,9 @@ export class EngineLog {
       const bytes = Buffer.concat([earlier, await readAt(this.path, Math.max(0, from))]).subarray(0, maxReadBytes);
 
       const lineEnd = Math.max(bytes.lastIndexOf('\n'), bytes.lastIndexOf('\r')) + 1;
-      const length = lineEnd === 0 && bytes.length === maxReadBytes ? maxReadBytes : lineEnd;
+      const length = (bytes.length === maxReadBytes ? lineEnd === 0 : hasEnded) ? bytes.length : lineEnd;
       const whole = bytes.toString('utf8', 0, length);
-      const text =
-        cursor === undefined
-          ? lines > 0
-            ? whole
-                .split(/(?<=\n)/)
-                .slice(-lines)
-                .join('')
-            : ''
-          : whole;
+      const text = cursor === undefined ? lastLines(whole, lines) : whole;
       return { text: withoutEngineKeys(text), cursor: this.#rotatedBytes + from + length };
     });
   }
@@ -72,6 +64,11 @@ export async function removeOldLogs(folder: string, isInUse: (replicaId: string)
   for (const { path } of dated.sort((a, b) => b.ms - a.ms).slice(keptReplicas)) {
     for (const suffix of ['.2', '.1', '']) await rm(path + suffix, { force: true });
   }
+}
+
+function lastLines(text: string, count: number): string {
+  const lines = text.split(/(?<=\n)/);
+  return lines.slice(Math.max(0, lines.length - count)).join('');
 }
 
 async function sizeOf(path: string): Promise<number> {

@@ -18,6 +18,9 @@ export interface Sample {
 
 /** Questions to the leader of a replica. None of them rejects. */
 export class EngineProbe {
+  /** Why it was last found not to be ready. */
+  lastAnswer = 'it was not asked';
+
   constructor(
     private readonly spec: Spec,
     private readonly signal: AbortSignal,
@@ -25,8 +28,11 @@ export class EngineProbe {
 
   /** Undefined until it is healthy and lists the model. */
   async readiness(): Promise<{ contextTokens: number } | undefined> {
-    if ((await this.#call('/health')).status !== 200) return undefined;
-    const listed = readModelList((await this.#call('/v1/models')).text).find(({ id }) => id === this.spec.model);
+    const health = await this.#call('/health');
+    const { status, text } = health.status === 200 ? await this.#call('/v1/models') : health;
+    const listed = readModelList(text).find(({ id }) => id === this.spec.model);
+    const path = health.status === 200 ? '/v1/models' : '/health';
+    this.lastAnswer = status === 200 ? `${path} does not list it` : `${path} gave ${status || 'no answer'}`;
     return listed && { contextTokens: listed.contextTokens ?? 0 };
   }
 

@@ -1,31 +1,9 @@
 // What is checked before an engine starts, since it would take minutes to say so itself.
 import { once } from 'node:events';
-import { readdir, stat } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { engineOf, traits } from '../../common/engines/traits.js';
 import { codeOf } from '../../common/errors.js';
-import type { GpuFacts, Launch } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import type { GpuFacts } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { Spec } from '../engines/adapter.js';
-
-const storageLimitMs = 30_000;
-
-/** A Hugging Face id is left to the engine. */
-export async function checkWeights(launch: Launch): Promise<void> {
-  const { source } = launch;
-  if (!source.startsWith('/') || traits[engineOf(launch)].weights === 'none') return;
-  const look = async (): Promise<string | undefined> => {
-    const stats = await stat(source);
-    return (stats.isDirectory() ? (await readdir(source)).length : stats.size) === 0 ? 'are empty' : undefined;
-  };
-  const problem = await Promise.race([
-    look().catch((error: unknown) =>
-      codeOf(error) === 'ENOENT' ? 'are missing' : `cannot be read (${codeOf(error) ?? ''})`,
-    ),
-    sleep(storageLimitMs, 'are on storage that does not answer', { ref: false }),
-  ]);
-  if (problem) throw new Error(`the weights at ${source} ${problem}`);
-}
 
 /** Returns their indices. */
 export function checkGpus({ gpuUuids }: Spec, gpus: readonly GpuFacts[]): number[] {

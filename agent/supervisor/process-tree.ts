@@ -16,7 +16,11 @@ export class ProcessTree {
 
   constructor(private readonly marker: string) {}
 
-  async spawn({ program, lead, args }: Command, env: Readonly<Record<string, string>>, logFile: string): Promise<void> {
+  async spawn(
+    { program, lead, args, withheld = [] }: Command,
+    env: Readonly<Record<string, string>>,
+    logFile: string,
+  ): Promise<void> {
     const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('LLMGW_'));
     // Python buffers what it writes to a file, and setproctitle would overwrite the marker.
     const own = { PYTHONUNBUFFERED: '1', SPT_NOENV: '1', [markerVariable]: this.marker };
@@ -25,7 +29,12 @@ export class ProcessTree {
       const child = spawn(program, [...lead, ...args], {
         detached: true,
         stdio: ['ignore', output, output],
-        env: { ...Object.fromEntries(inherited), ...env, ...own },
+        env: {
+          ...Object.fromEntries(inherited),
+          ...env,
+          ...own,
+          ...Object.fromEntries(withheld.map((name) => [name, undefined])),
+        },
       });
       child.on(
         'exit',

@@ -9,6 +9,8 @@ export interface ProcessId {
 }
 
 interface Process extends ProcessId {
+  /** In a call that cannot be interrupted, such as to a driver or a mount that hangs. */
+  readonly isBlocked: boolean;
   readonly parent: number;
   readonly session: number;
   readonly marker: string | undefined;
@@ -29,7 +31,13 @@ export async function readProcess(pid: number): Promise<Omit<Process, 'marker'> 
   const [state, parent, , session] = fields;
   // A process whose first thread has ended looks like a zombie while the others still hold its GPU.
   if (!stat || (state === 'Z' && Number(fields[17]) <= 1)) return undefined;
-  return { pid, start_ticks: Number(fields[19]), parent: Number(parent), session: Number(session) };
+  return {
+    pid,
+    isBlocked: state === 'D',
+    start_ticks: Number(fields[19]),
+    parent: Number(parent),
+    session: Number(session),
+  };
 }
 
 export async function isRunning({ pid, start_ticks }: ProcessId): Promise<boolean> {
@@ -40,8 +48,8 @@ export async function listProcesses(): Promise<Process[]> {
   const processes: Process[] = [];
   for (const name of await readdir('/proc')) {
     const found = /^\d+$/.test(name) ? await readProcess(Number(name)) : undefined;
-    // The kernel's own threads have no session.
-    if (found?.session) processes.push({ ...found, marker: await markerOf(found.pid) });
+    // The kernel's own threads have no session. To read a blocked process's memory may be to block with it.
+    if (found?.session) processes.push({ ...found, marker: found.isBlocked ? undefined : await markerOf(found.pid) });
   }
   return processes;
 }

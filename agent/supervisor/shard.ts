@@ -13,15 +13,17 @@ import type { Spec } from '../engines/adapter.js';
 import { recipeOf } from '../engines/recipes.js';
 import { EngineLog } from './engine-log.js';
 import { EngineProbe } from './engine-probe.js';
-import { checkGpus, checkPorts, checkWeights, isRendezvousOpen } from './preflight.js';
+import { checkGpus, checkPorts, isRendezvousOpen } from './preflight.js';
 import { ProcessTree } from './process-tree.js';
 import { recordPath, type ShardRecord, writeRecord } from './records.js';
 import { Watchdog } from './watchdog.js';
+import type { WeightsCheck } from './weights.js';
 import type { WorkDir } from './work-dir.js';
 
 export interface ShardParts {
   readonly config: AgentConfig;
   readonly workDir: WorkDir;
+  readonly weights: WeightsCheck;
   readonly bootId: string;
   readonly interfaceName: string | undefined;
   /** As they are at this moment. */
@@ -70,6 +72,11 @@ export class Shard {
     });
   }
 
+  /** Nothing more will be added to its log. */
+  get isOver(): boolean {
+    return this.#state === 'failed';
+  }
+
   get hasProcesses(): boolean {
     return this.#tree.roots.length > 0;
   }
@@ -116,7 +123,7 @@ export class Shard {
   async #launch(): Promise<void> {
     const { spec, parts } = this;
     await this.#save();
-    await checkWeights(spec.launch);
+    await parts.weights.check(spec.launch);
     if (spec.rank > 0) await this.#awaitRendezvous(leaderWaitMs);
     const gpuIndices = checkGpus(spec, spec.gpuUuids.length > 0 ? await parts.readGpus() : []);
     await checkPorts(spec);
@@ -180,11 +187,13 @@ export class Shard {
     if (ending) throw new Error(`the engine ${ending}${isStarting ? await this.#lastWords() : ''}`);
     const { startupLimitMs } = this.spec;
     if (isStarting && performance.now() - this.#startedAtMs > startupLimitMs)
-      throw new Error(`the engine was not ready within its \`startup_timeout\` of ${startupLimitMs / 1000} s`);
+      throw new Error(
+        `the engine was not ready within its \`startup_timeout\` of ${startupLimitMs / 1000} s: ${this.#probe.lastAnswer}`,
+      );
   }
 
   async #lastWords(): Promise<string> {
-    const lines = (await this.output.read({ lines: 20 })).text.split('\n').filter((line) => line.trim() !== '');
+    const lines = (await this.output.read({ lines: 20 }, true)).text.split('\n').filter((line) => line.trim() !== '');
     const telling = lines.findLast((line) => /error|invalid|unknown|cannot/i.test(line)) ?? lines.at(-1);
     return telling ? `: ${telling.trim().slice(0, 300)}` : '';
   }

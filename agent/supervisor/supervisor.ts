@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { idPattern } from '../../common/fleet/names.js';
 import type { LogQuestion, ShardSpec, ShardStatus } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import { checkEngine } from '../checks/engine-check.js';
+import type { Spec } from '../engines/adapter.js';
 import { EngineLog, type Excerpt, removeOldLogs } from './engine-log.js';
 import { ProcessTree } from './process-tree.js';
 import { listProcesses } from './processes.js';
@@ -10,6 +12,8 @@ import { Shard, type ShardParts } from './shard.js';
 /** The node's shards. Every command may be repeated. */
 export class Supervisor {
   readonly #shards = new Map<string, Shard>();
+  /** They know where their readers' cursors point. */
+  #endedLogs: readonly { id: string; log: EngineLog }[] = [];
 
   constructor(private readonly parts: ShardParts) {}
 
@@ -56,16 +60,23 @@ export class Supervisor {
     this.#shards.get(replicaId)?.stop();
   }
 
+  checkEngine(spec: Spec): Promise<string> {
+    return checkEngine(spec, this.parts.config.engines, this.parts.weights);
+  }
+
   readLog(question: LogQuestion): Promise<Excerpt> {
     const { replicaId } = question;
     if (!idPattern.test(replicaId)) throw new Error("that is not a replica's id");
-    return (this.#shards.get(replicaId)?.output ?? new EngineLog(this.parts.workDir.logs, replicaId)).read(question);
+    const shard = this.#shards.get(replicaId);
+    const log = shard?.output ?? this.#endedLogs.find(({ id }) => id === replicaId)?.log;
+    return (log ?? new EngineLog(this.parts.workDir.logs, replicaId)).read(question, shard?.isOver ?? true);
   }
 
   async #run(shard: Shard): Promise<void> {
     const { workDir, onChange, log } = this.parts;
     await shard.run();
     this.#shards.delete(shard.spec.replicaId);
+    this.#endedLogs = [...this.#endedLogs.slice(-20), { id: shard.spec.replicaId, log: shard.output }];
     log.info({ replica: shard.spec.replicaId }, 'a shard has stopped');
     onChange();
     await removeOldLogs(workDir.logs, (id) => this.#shards.has(id)).catch(() => undefined);

@@ -100,7 +100,8 @@ test.each([
   ['{ name: p, gpu_class: g, engine: llamacpp, tp: 2, nodes: 2 }', 'llamacpp runs on one node'],
   ['{ name: p, gpu_class: g, args: [--tensor_parallel_size=2] }', 'llmgw sets `--tensor-parallel-size` itself'],
   ['{ name: p, gpu_class: g, args: [--max-model-len 8192] }', 'list a flag and its value apart'],
-  ['{ name: p, gpu_class: g, env: { NCCL_IB_HCA: mlx5 } }', 'placement sets `NCCL_IB_HCA`'],
+  ['{ name: p, gpu_class: g, env: { NCCL_IB_HCA: mlx5 } }', 'llmgw sets `NCCL_IB_HCA`'],
+  ['{ name: p, gpu_class: g, args: [--data-parallel-size, 4] }', '4 data-parallel copies need 4 GPUs'],
 ])('a profile that could run nowhere is refused: %s', (profile, cause) => {
   expect(errorOf(`models:\n  - name: m\n    source: /w\n    profiles:\n      - ${profile}\n`)).toMatch(/^\S+:5: /);
   expect(errorOf(`models: [{ name: m, source: /w, profiles: [${profile}] }]`)).toContain(cause);

@@ -1,11 +1,20 @@
 // Whether a model's profiles could run anywhere. Whether they fit the fleet is for placement to say.
-import { flagNameOf, hasFlag } from '../engines/flags.js';
+import { flagNameOf, flagValue } from '../engines/flags.js';
 import { traits } from '../engines/traits.js';
 import type { Finding } from './finding.js';
 import type { ProfileConfig } from './fleet-schema.js';
 import type { ModelConfig } from './schema.js';
 
-const ownedVariables = ['CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER', 'NCCL_IB_HCA', 'LLMGW_SHARD'];
+const ownedVariables = [
+  'CUDA_VISIBLE_DEVICES',
+  'CUDA_DEVICE_ORDER',
+  'NCCL_IB_HCA',
+  'LLMGW_SHARD',
+  'VLLM_API_KEY',
+  'LLAMA_API_KEY',
+  'VLLM_HOST_IP',
+  'RAY_ADDRESS',
+];
 const dataParallelFlags = ['--data-parallel-size', '-dp', '--dp', '--dp-size'];
 
 /** The paths are from the model's entry. */
@@ -41,18 +50,20 @@ function* engineErrors(profile: ProfileConfig, source: string | undefined): Iter
   }
   for (const flag of omit_args)
     if (flagNameOf(flag) !== flag) yield '`omit_args` takes flags alone, such as `--no-webui`';
-  for (const variable of ownedVariables) if (variable in env) yield `placement sets \`${variable}\`; remove it`;
+  for (const variable of ownedVariables) if (variable in env) yield `llmgw sets \`${variable}\`; remove it`;
 }
 
 function* shapeErrors({ gpu_class, tp, pp, nodes, gpus_per_node, args }: ProfileConfig): Iterable<string> {
-  const gpus = nodes * gpus_per_node;
+  const [gpus, dp] = [nodes * gpus_per_node, Number(flagValue(args, ...dataParallelFlags) ?? 1)];
   if (gpu_class === undefined) {
     if (gpus > 0 || tp * pp * nodes > 1) yield '`tp`, `pp`, `nodes` and `gpus_per_node` need a `gpu_class`';
   } else if (!Number.isInteger(gpus_per_node)) {
     yield `\`tp\` × \`pp\` is ${tp * pp} GPUs, which ${nodes} nodes cannot share evenly`;
   } else if (!Number.isInteger(tp)) {
     yield `${gpus} GPUs do not make ${pp} even stages; change \`pp\``;
-  } else if (hasFlag(args, ...dataParallelFlags) ? gpus % (tp * pp) !== 0 : gpus !== tp * pp) {
+  } else if (gpus !== tp * pp && gpus !== tp * pp * dp) {
     yield `\`tp\` × \`pp\` is ${tp * pp} GPUs, but \`nodes\` × \`gpus_per_node\` is ${gpus}`;
+  } else if (gpus !== tp * pp * dp && !args.includes('--enable-dp-attention')) {
+    yield `${dp} data-parallel copies need ${tp * pp * dp} GPUs; give both \`tp\` and \`gpus_per_node\``;
   }
 }

@@ -55,7 +55,10 @@ export class FleetView {
   rollout({ model }: Goal): Shape<'rollout'>[] {
     const revisions = (this.fleet.deployments.recordOf(model)?.revisions ?? []).map(
       ({ number, created_at, is_proven, templates, restores }) => ({
-        ...{ number, created_at, proven: is_proven, profiles: templates.map(({ profile }) => profile) },
+        number,
+        created_at,
+        proven: is_proven,
+        profiles: templates.map(({ profile }) => profile),
         note: restores ? `back to revision ${restores.number}: ${restores.why}` : null,
       }),
     );
@@ -98,7 +101,12 @@ export class FleetView {
     const doubt = state === 'ready' ? views.find((view) => view && view.condition !== 'ready')?.condition : undefined;
     const departure = departureOf(replica, this.fleet.deployments.goalOf(spec.model) ?? { templates: [] });
     return {
-      ...{ id, model: spec.model, state, fabric: spec.fabric || null, nodes: spec.nodes, profile: spec.profile },
+      id,
+      model: spec.model,
+      state,
+      fabric: spec.fabric || null,
+      nodes: spec.nodes,
+      profile: spec.profile,
       gpu_class: spec.launch?.gpuClass || null,
       gpus: spec.gpuUuids.length * spec.nodes.length,
       url: urlOf(replica) ?? null,
@@ -120,7 +128,10 @@ export class FleetView {
     const isComplete =
       !goal || (upToDate === goal.replicas && replicas.length === upToDate && (goal.isProven || upToDate === 0));
     return {
-      ...{ name, aliases, endpoints: endpoints.length, origin: record?.applied ? 'applied' : 'config' },
+      name,
+      aliases,
+      endpoints: endpoints.length,
+      origin: record?.applied ? 'applied' : 'config',
       wanted: goal?.replicas ?? 0,
       ready: replicas.filter(({ state }) => state === 'ready').length,
       up_to_date: upToDate,
@@ -165,13 +176,11 @@ export class FleetView {
 export function describeNode(node: LiveNode): Shape<'node'> {
   const { id, intent, facts, shards, quarantined, session, heardAtMs } = node;
   const gpus = (facts?.gpus ?? []).map((gpu) => ({
-    ...{
-      index: gpu.index,
-      uuid: gpu.uuid,
-      class: gpu.gpuClass,
-      memory_mib: gpu.memoryMib,
-      throttled_by: gpu.throttledBy,
-    },
+    index: gpu.index,
+    uuid: gpu.uuid,
+    class: gpu.gpuClass,
+    memory_mib: gpu.memoryMib,
+    throttled_by: gpu.throttledBy,
     replica: shards.find(({ spec }) => spec.gpuUuids.includes(gpu.uuid))?.spec.replicaId ?? null,
     unusable: unusability(node, gpu) ?? null,
     nvlink_domain: gpu.nvlinkDomain ?? null,
@@ -181,7 +190,11 @@ export function describeNode(node: LiveNode): Shape<'node'> {
     power_w: gpu.powerW ?? null,
   }));
   return {
-    ...{ id, state: stateOf(node), cordoned: intent !== 'active', fabrics: fabricsOf(node), gpus },
+    id,
+    state: stateOf(node),
+    cordoned: intent !== 'active',
+    fabrics: fabricsOf(node),
+    gpus,
     free_gpus: gpus.filter(({ replica, unusable }) => replica === null && unusable === null).length,
     ports: (facts?.ports ?? []).map(({ name, fabric, isActive, rateGbps }) => ({
       name,
@@ -191,13 +204,13 @@ export function describeNode(node: LiveNode): Shape<'node'> {
     })),
     replicas: shards.map(({ spec }) => spec.replicaId),
     problems: [...[...quarantined.values()].map((cause) => `quarantined: ${cause}`), ...(facts?.problems ?? [])],
-    ...{
-      address: facts?.address ?? null,
-      labels: facts?.labels ?? {},
-      engines: facts?.engines ?? [],
-      sensors: facts?.sensors ?? [],
-    },
-    ...{ cpus: facts?.cpus ?? null, memory_mib: facts?.memoryMib ?? null, release: session?.release ?? null },
+    address: facts?.address ?? null,
+    labels: facts?.labels ?? {},
+    engines: facts?.engines ?? [],
+    sensors: facts?.sensors ?? [],
+    cpus: facts?.cpus ?? null,
+    memory_mib: facts?.memoryMib ?? null,
+    release: session?.release ?? null,
     heard_at: facts ? new Date(heardAtMs).toISOString() : null,
   };
 }

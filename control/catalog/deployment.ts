@@ -44,7 +44,10 @@ const keptRevisions = 10;
 
 export function templatesOf({ templates }: Revision): Template[] {
   return templates.map(({ profile, priority, launch, startup_limit_ms, stall_limit_ms }) => ({
-    ...{ profile, priority, startupLimitMs: startup_limit_ms, stallLimitMs: stall_limit_ms },
+    profile,
+    priority,
+    startupLimitMs: startup_limit_ms,
+    stallLimitMs: stall_limit_ms,
     launch: fromJson(LaunchSchema, launch, { ignoreUnknownFields: true }),
   }));
 }
@@ -53,7 +56,13 @@ function declaredTemplates({ source, profiles }: ModelConfig): Revision['templat
   return profiles.map((profile) => {
     const { engine, tp, pp, nodes, args, env, bin } = profile;
     const launch = create(LaunchSchema, {
-      ...{ engine, tp, pp, nodes, args, env, bin },
+      engine,
+      tp,
+      pp,
+      nodes,
+      args,
+      env,
+      bin,
       source: profile.source ?? source,
       gpuClass: profile.gpu_class,
       gpusPerNode: profile.gpus_per_node,

@@ -23,7 +23,7 @@ interface Flags {
 const lifetimes = is.duration('1s', '36500d');
 
 const host = is.scalar('a host name or an IP address, without a port', (text) =>
-  isIP(text) !== 0 || /^(\*\.)?[a-z\d][a-z\d.-]{0,252}$/i.test(text) ? text : undefined,
+  isIP(text) !== 0 || /^(\*\.)?([a-z\d-]{1,63}\.){0,10}[a-z][a-z\d-]{0,62}$/i.test(text) ? text : undefined,
 );
 
 /** It is large, and no other command needs it. */
@@ -62,6 +62,9 @@ export function addCertificateCommands(program: Command, context: Context): void
     const authority = await (
       await loadAuthority()
     ).Authority.load({ ca: join(flags.dir, 'ca.pem'), key: join(flags.dir, 'ca-key.pem') });
+    const { validTo } = authority.certificate;
+    if (Date.now() + flags.lifetime.ms > Date.parse(validTo))
+      process.stderr.write(`warning: it stops working when the authority does, on ${validTo}\n`);
     await save(stem, await authority.issue(holder, flags.lifetime.ms), flags);
   };
 

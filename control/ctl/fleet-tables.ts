@@ -1,21 +1,26 @@
 // The fleet, for people.
 import { groupBy } from '../../common/group-by.js';
-import { table } from '../../common/tables.js';
+import { sheet, table } from '../../common/tables.js';
 import type { Reply } from './context.js';
 
 export function nodeTable(nodes: readonly Reply<'node'>[]): string {
   const rows = nodes.map(({ id, state, cordoned, fabrics, gpus, free_gpus, replicas, problems }) => {
     const classes = [...groupBy(gpus, (gpu) => gpu.class)].map(([name, { length }]) => `${length} × ${name}`);
     const hottest = Math.max(...gpus.map(({ temperature_c }) => temperature_c ?? -Infinity));
-    const idle = gpus.flatMap(({ index, unusable }) =>
-      unusable && unusable !== 'quarantined' ? `GPU ${index} ${unusable}` : [],
+    const unusable = gpus.filter((gpu) => gpu.unusable && gpu.unusable !== 'quarantined');
+    const idle = [...groupBy(unusable, (gpu) => gpu.unusable)].map(
+      ([cause, own]) => `GPU ${own.map(({ index }) => index).join(',')} ${cause ?? ''}`,
     );
     const throttles = [...new Set(gpus.flatMap(({ throttled_by }) => throttled_by))].map(
       (cause) => `throttled by ${cause}`,
     );
     return {
-      ...{ id, state: cordoned && (state === 'lost' || state === 'unreachable') ? `${state}, cordoned` : state },
-      ...{ fabrics: fabrics.join(','), gpus: classes.join(', '), free: free_gpus, replicas: replicas.length },
+      id,
+      state: cordoned && (state === 'lost' || state === 'unreachable') ? `${state}, cordoned` : state,
+      fabrics: fabrics.join(','),
+      gpus: classes.join(', '),
+      free: free_gpus,
+      replicas: replicas.length,
       celsius: Number.isFinite(hottest) ? hottest : null,
       notes: [...problems, ...idle, ...throttles].join('; '),
     };
@@ -23,10 +28,37 @@ export function nodeTable(nodes: readonly Reply<'node'>[]): string {
   return table(rows, 'No agent has registered. `llmgw-ctl nodes join NODE` enrols one.');
 }
 
+export function nodeSheet(node: Reply<'node'>): string {
+  const gpus = node.gpus.map((gpu) => ({
+    gpu: gpu.index,
+    class: gpu.class,
+    nvlink_domain: gpu.nvlink_domain,
+    numa: gpu.numa_node,
+    used_mib: gpu.memory_used_mib,
+    celsius: gpu.temperature_c,
+    watts: gpu.power_w,
+    use: gpu.replica ?? gpu.unusable ?? 'free',
+  }));
+  const about = sheet({
+    address: node.address,
+    engines: node.engines.join(', '),
+    cpus: node.cpus,
+    release: node.release,
+  });
+  return [nodeTable([node]), about, table(gpus, ''), table(node.ports, '')].filter(Boolean).join('\n\n');
+}
+
 export function replicaTable(replicas: readonly Reply<'replica'>[]): string {
   const rows = replicas.map(({ id, model, state, profile, fabric, nodes, gpus, inflight, note }) => ({
-    ...{ id, model, state, profile, fabric },
-    ...{ nodes: nodes.join(','), gpus, inflight, note },
+    id,
+    model,
+    state,
+    profile,
+    fabric,
+    nodes: nodes.join(','),
+    gpus,
+    inflight,
+    note,
   }));
   return table(rows, 'No replica is placed.');
 }
@@ -34,13 +66,15 @@ export function replicaTable(replicas: readonly Reply<'replica'>[]): string {
 export function modelTable(models: readonly Reply<'model'>[]): string {
   const rows = models.map(
     ({ name, origin, ready, wanted, up_to_date, endpoints, queued, revision, state, note, rolled_back }) => ({
-      ...{
-        name,
-        from: origin,
-        ready: revision === null ? null : `${ready}/${wanted}`,
-        up_to_date: revision && up_to_date,
-      },
-      ...{ endpoints, queued, revision, state, note: note ?? (rolled_back && `rolled back: ${rolled_back}`) },
+      name,
+      from: origin,
+      ready: revision === null ? null : `${ready}/${wanted}`,
+      up_to_date: revision && up_to_date,
+      endpoints,
+      queued,
+      revision,
+      state,
+      note: note ?? (rolled_back && `rolled back: ${rolled_back}`),
     }),
   );
   return table(rows, 'There are no models.');

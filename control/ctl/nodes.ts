@@ -4,7 +4,7 @@ import { nodeId } from '../../common/config/fleet-schema.js';
 import { type Duration, duration } from '../../common/config/values.js';
 import { UserError } from '../../common/errors.js';
 import type { Context, Reply } from './context.js';
-import { nodeTable } from './fleet-tables.js';
+import { nodeSheet, nodeTable } from './fleet-tables.js';
 import { follow, type Step, timeoutOption, type WaitFlags } from './progress.js';
 
 export function nodeArgument(name = '<node>'): Argument {
@@ -15,8 +15,11 @@ export function addNodeCommands(program: Command, context: Context): void {
   const nodes = program.command('nodes').description('List, enrol and remove nodes.');
   nodes
     .command('list', { isDefault: true })
-    .description('List them. --json has every GPU, port and sensor.')
-    .action(() => context.run(['GET', '/nodes'], nodeTable));
+    .description('List them, or show the GPUs and ports of one.')
+    .addArgument(nodeArgument('[node]'))
+    .action((id?: string) =>
+      id === undefined ? context.run(['GET', '/nodes'], nodeTable) : context.run(['GET', `/nodes/${id}`], nodeSheet),
+    );
   nodes
     .command('join')
     .description('Print the command that enrols a new node.')
@@ -31,7 +34,7 @@ export function addNodeCommands(program: Command, context: Context): void {
     );
   nodes
     .command('remove')
-    .description('Forget a node that is drained or gone, and refuse its certificate.')
+    .description('Forget a node that is drained or gone, and refuse its certificates and tokens.')
     .addArgument(nodeArgument())
     .action((node: string) => context.run(['DELETE', `/nodes/${node}`], () => `${node} is removed.`));
 

@@ -8,6 +8,8 @@ import { ControlIsAway } from './client.js';
 import type { Context, Reply } from './context.js';
 import { modelTable, nodeTable, replicaTable } from './fleet-tables.js';
 
+const patienceMs = 60_000;
+
 export function addWatchCommands(program: Command, context: Context): void {
   program
     .command('logs')
@@ -19,8 +21,16 @@ export function addWatchCommands(program: Command, context: Context): void {
     .action(async (replica: string, { follow, lines, node }: { follow?: boolean; lines: number; node?: string }) => {
       const client = await context.client();
       let query: Record<string, string | number | undefined> = { replica, node, lines };
-      for (let isFirst = true; process.stdout.writable; isFirst = false) {
-        const excerpt = await client.call<Reply<'logExcerpt'>>('GET', '/logs', { query });
+      for (let [isFirst, readAtMs] = [true, 0]; process.stdout.writable; isFirst = false) {
+        // Once it has begun, it waits out a restart of control or of the agent.
+        const excerpt = await client.call<Reply<'logExcerpt'>>('GET', '/logs', { query }).catch((error: unknown) => {
+          if (isFirst || performance.now() - readAtMs > patienceMs) throw error;
+        });
+        if (!excerpt) {
+          await sleep(1000);
+          continue;
+        }
+        readAtMs = performance.now();
         // A log may quote a prompt, which must not drive the operator's terminal.
         const text = stripVTControlCharacters(excerpt.text).replace(/[^\P{Cc}\n\r\t]/gu, '\ufffd');
         if (!context.wantsJson) process.stdout.write(text);

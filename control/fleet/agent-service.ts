@@ -74,6 +74,7 @@ export class AgentService {
       else if (!node || node.session !== session) return;
       else if (message.case === 'report') this.#take(node, message.value);
       else if (message.case === 'answer') session?.answered(message.value);
+      else if (session && message.case === 'keptCertificate') certificates.confirm(session);
     });
     const finish = (): void => {
       stream.end();
@@ -97,10 +98,10 @@ export class AgentService {
       return [];
     }
 
-    const [node, session] = [inventory.admit(nodeId), new AgentSession(stream, installation, release.slice(0, 64))];
+    const node = inventory.admit(nodeId, certificate && fingerprintOf(certificate.publicKey));
+    const session = new AgentSession(stream, installation, release.slice(0, 64));
     node.session?.close();
     node.session = session;
-    node.keyFingerprint = certificate && fingerprintOf(certificate.publicKey);
     session.send({ case: 'welcome', value: { heartbeatMs: catalog.config.fleet.heartbeat.ms } });
     log.info({ node: nodeId, release: session.release, shards: report.shards.length }, 'a node has registered');
     this.#take(node, report);

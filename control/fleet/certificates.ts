@@ -24,7 +24,10 @@ const maxCheckMs = 3_600_000;
 /** Enrols nodes and renews certificates, if control has the authority's key. Without it, it only watches them expire. */
 export class Certificates {
   /** Of the connected nodes. */
-  readonly held = new Map<AgentSession, { readonly node: string; certificate: X509Certificate }>();
+  readonly held = new Map<
+    AgentSession,
+    { readonly node: string; certificate: X509Certificate; offered?: X509Certificate }
+  >();
   own: X509Certificate | undefined;
   readonly #complaints = new Set<string>();
 
@@ -65,6 +68,7 @@ export class Certificates {
           'invalid_token',
           'the join token has expired or was used; `llmgw-ctl nodes join` makes another',
         );
+      await fleet.addKey(fingerprintOf(publicKey), nodeId);
       await audit.add([{ actor: `node:${nodeId}`, action: 'node.join', target: nodeId }]);
       return nodeId;
     });
@@ -76,8 +80,14 @@ export class Certificates {
     const holding = this.held.get(session);
     const renewed = holding && (await this.#renew(holding.certificate));
     if (!renewed) return;
-    holding.certificate = new X509Certificate(renewed);
+    holding.offered = new X509Certificate(renewed);
     session.send({ case: 'certificate', value: renewed });
+  }
+
+  /** Until the node has stored a renewal, it is offered again, and the old date is the one reported. */
+  confirm(session: AgentSession): void {
+    const holding = this.held.get(session);
+    if (holding?.offered) holding.certificate = holding.offered;
   }
 
   async #keepRenewing(): Promise<void> {

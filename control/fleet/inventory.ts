@@ -21,6 +21,8 @@ export class Inventory {
   readonly #nodes = new Map<string, LiveNode>();
   #stored = new Map<string, string>();
   #revokedKeys = new Set<string>();
+  /** The nodes of those that have been seen since the last write. */
+  readonly #newKeys = new Map<string, string>();
   readonly #writes = new Serial();
 
   constructor(private readonly store: Store) {}
@@ -29,13 +31,12 @@ export class Inventory {
   load(): Promise<void> {
     return this.#writes.run(async () => {
       const rows = await this.store.tables.fleet.nodes();
-      this.#revokedKeys = new Set(await this.store.tables.fleet.revokedKeys());
+      this.#revokedKeys = await this.store.tables.fleet.revokedKeys();
       this.#stored = new Map();
       this.isBlank = rows.length === 0;
-      for (const { id, intent, is_lost, key_fingerprint } of rows) {
+      for (const { id, intent, is_lost } of rows) {
         const node = this.#nodes.get(id) ?? new LiveNode(id, intent, is_lost, fleetTimeMs());
         node.intent = intent;
-        node.keyFingerprint ??= key_fingerprint ?? undefined;
         this.#nodes.set(id, node);
       }
     });
@@ -60,7 +61,8 @@ export class Inventory {
   }
 
   /** It needs no store, so agents can report while that is down. */
-  admit(id: string): LiveNode {
+  admit(id: string, keyFingerprint: string | undefined): LiveNode {
+    if (keyFingerprint !== undefined) this.#newKeys.set(keyFingerprint, id);
     const node = this.#nodes.get(id) ?? new LiveNode(id, 'active', false, fleetTimeMs());
     this.#nodes.set(id, node);
     return node;
@@ -73,6 +75,7 @@ export class Inventory {
   /** Stores what has changed. */
   flush(): Promise<void> {
     return this.#writes.run(async () => {
+      await this.#storeKeys();
       for (const row of this.isBlank ? [] : this.nodes.map(rowOf)) {
         if (this.#stored.get(row.id) === JSON.stringify(row)) continue;
         await this.store.tables.fleet.saveNode(row);
@@ -96,23 +99,32 @@ export class Inventory {
     });
   }
 
+  /** It also takes a node that has only been invited. */
   remove(actor: string, id: string): Promise<void> {
     return this.#writes.run(async () => {
-      const node = this.find(id);
-      if (node.presence === 'connected' && node.shards.length > 0)
+      const node = this.#nodes.get(id);
+      if (node?.presence === 'connected' && node.shards.length > 0)
         throw new AdminError('conflict', `${id} still runs replicas; first \`llmgw-ctl drain ${id}\``);
-      await this.store.write(async ({ fleet, audit }) => {
-        await fleet.removeNode(id, node.keyFingerprint);
+      await this.#storeKeys();
+      this.#revokedKeys = await this.store.write(async ({ fleet, audit }) => {
+        if (!(await fleet.removeNode(id))) this.find(id);
         await audit.add([{ actor, action: 'node.remove', target: id }]);
+        return fleet.revokedKeys();
       });
-      if (node.keyFingerprint !== undefined) this.#revokedKeys.add(node.keyFingerprint);
       this.#nodes.delete(id);
       this.#stored.delete(id);
-      node.session?.close();
+      node?.session?.close();
     });
+  }
+
+  async #storeKeys(): Promise<void> {
+    for (const [fingerprint, id] of this.#newKeys) {
+      await this.store.tables.fleet.addKey(fingerprint, id);
+      this.#newKeys.delete(fingerprint);
+    }
   }
 }
 
-function rowOf({ id, intent, presence, keyFingerprint }: LiveNode): NodeRow {
-  return { id, intent, is_lost: presence === 'lost', key_fingerprint: keyFingerprint ?? null };
+function rowOf({ id, intent, presence }: LiveNode): NodeRow {
+  return { id, intent, is_lost: presence === 'lost' };
 }

@@ -16,8 +16,6 @@ export class LiveNode implements Node {
   facts: NodeFacts | undefined;
   shards: readonly Shard[] = [];
   session: AgentSession | undefined;
-  /** Of the key with which it last proved itself. */
-  keyFingerprint: string | undefined;
   readonly quarantine = new Quarantine();
 
   constructor(

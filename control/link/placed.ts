@@ -40,7 +40,12 @@ function endpointOf(replica: Replica, goal: Goal | undefined): PlacedEndpoint | 
   // An outdated replica keeps its profile's place in the order of pools, so that it carries its share to the end.
   const template = templateOf(launch, templates) ?? templates.find((one) => one.profile === profile) ?? templates[0];
   return create(PlacedEndpointSchema, {
-    ...{ id, model, apiKey, node: nodes[0], url, engine: engine.speaks },
+    id,
+    model,
+    apiKey,
+    node: nodes[0],
+    url,
+    engine: engine.speaks,
     pool: templateOf(launch, templates)?.profile ?? profile,
     priority: template?.priority,
     maxConcurrency: slotsOf(launch),

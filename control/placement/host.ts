@@ -1,3 +1,4 @@
+import { isLoopback } from '../../common/address.js';
 import { unfitness } from '../../common/engines/traits.js';
 import type { GpuFacts, Launch, NodeFacts, PortFacts, ShardSpec } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import { type Node, stateOf } from '../fleet/node.js';
@@ -19,6 +20,8 @@ export class Host {
   constructor(
     readonly node: Node,
     readonly facts: NodeFacts,
+    /** Its address is loopback, and other nodes' are not. */
+    readonly isShutIn: boolean,
   ) {
     this.specs = new Set(node.shards.map(({ spec }) => spec));
     this.recount();
@@ -50,7 +53,7 @@ export class Host {
       [gpu.gpuClass, gpu.computeCapability, gpu.nvlinkDomain, gpu.numaNode].join(),
     );
     const links = ports.map((port) => [port.fabric, this.#isUp(port), port.numaNode].join());
-    return [engines, gpus.length, cards, links, this.cpuShards, this.freePorts(2, 0).length].join(' ');
+    return [engines, this.isShutIn, gpus.length, cards, links, this.cpuShards, this.freePorts(2, 0).length].join(' ');
   }
 
   portsOn(fabric: string): PortFacts[] {
@@ -78,6 +81,8 @@ export class Host {
     const { engine, bin, gpuClass, gpusPerNode, nodes } = launch;
     const state = stateOf(this.node);
     if (state !== 'ready') return { reason: 'node_unavailable', detail: state };
+    if (this.isShutIn && nodes > 1)
+      return { reason: 'node_unavailable', detail: 'its address is loopback; set `mgmt_interface`' };
     if (!bin && !this.facts.engines.includes(engine))
       return { reason: 'engine_missing', detail: `no ${engine} installed` };
     if (this.gpusFor(launch).length < gpusPerNode) {
@@ -102,9 +107,11 @@ export class Host {
 }
 
 export function hostsOf(nodes: readonly Node[]): Host[] {
+  const isLocal = ({ address }: NodeFacts): boolean => isLoopback({ host: address, port: 0 });
+  const isNetworked = nodes.some(({ facts }) => facts && !isLocal(facts));
   return nodes
     .toSorted((a, b) => (a.id < b.id ? -1 : 1))
-    .flatMap((node) => (node.facts ? new Host(node, node.facts) : []));
+    .flatMap((node) => (node.facts ? new Host(node, node.facts, isNetworked && isLocal(node.facts)) : []));
 }
 
 /** Why no engine may have a card, apart from another engine having it. */

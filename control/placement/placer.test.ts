@@ -48,6 +48,7 @@ describe('hard constraints', () => {
   test.each([
     ['node_unavailable', (node) => (node.intent = 'cordoned')],
     ['node_unavailable', (node) => (node.presence = 'silent')],
+    ['node_unavailable', (node) => (node.facts.address = '127.0.0.1')],
     ['fabric_down', (node) => (node.facts.ports[0].isActive = false)],
     ['fabric_down', (node) => node.quarantine.causes.set('mlx5_0:1', 'it flaps')],
     ['engine_missing', (node) => (node.facts.engines = [])],

@@ -108,7 +108,7 @@ export class Placer {
   /** Made when it is first needed, which in most rounds is never. */
   #index(): Map<string, Host> {
     if (this.#hosts) return this.#hosts;
-    const hosts = hostsOf(this.nodes.filter((node) => stateOf(node) === 'ready'));
+    const hosts = hostsOf(this.nodes).filter(({ node }) => stateOf(node) === 'ready');
     for (const host of hosts) this.#file(host);
     return (this.#hosts = new Map(hosts.map((host) => [host.node.id, host])));
   }

@@ -23,7 +23,14 @@ export function specsOf({ template, fabric, seats }: Placement, { model, serial,
   const mode = launch.launchMode || (leader?.facts.prefersRay ? 'ray' : 'mp');
   return seats.map(({ host, gpus }, rank) =>
     create(ShardSpecSchema, {
-      ...{ model, profile, launch, rank, fabric, apiKey, startupLimitMs, stallLimitMs },
+      model,
+      profile,
+      launch,
+      rank,
+      fabric,
+      apiKey,
+      startupLimitMs,
+      stallLimitMs,
       replicaId: `${stem}-${serial.toString(16).padStart(6, '0')}`,
       nodes: seats.map((seat) => seat.host.node.id),
       ibPorts: fabric ? host.portsOn(fabric).map(({ name }) => name) : [],

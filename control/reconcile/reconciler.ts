@@ -52,8 +52,13 @@ export class Reconciler {
   get world(): World {
     const { catalog, inventory, deployments, setbacks, feed } = this.parts;
     return {
-      ...{ nowMs: fleetTimeMs(), random: Math.random, settings: catalog.config.fleet, traffic: feed },
-      ...{ nodes: inventory.nodes, goals: deployments.goals, setbacks: setbacks.byModel },
+      nowMs: fleetTimeMs(),
+      random: Math.random,
+      settings: catalog.config.fleet,
+      traffic: feed,
+      nodes: inventory.nodes,
+      goals: deployments.goals,
+      setbacks: setbacks.byModel,
     };
   }
 

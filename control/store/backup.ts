@@ -17,7 +17,7 @@ const tables = [
   'usage_hourly',
   'usage',
   'nodes',
-  'revoked_node_keys',
+  'node_keys',
   'deployments',
 ] as const;
 const rowsPerLine = 1000;

@@ -19,20 +19,31 @@ export class FleetTables {
       .execute();
   }
 
-  /** Its key and its tokens stop working. */
-  async removeNode(id: string, fingerprint: string | undefined): Promise<void> {
+  /** Every key that it has had and its tokens stop working. Says whether there was any. */
+  async removeNode(id: string): Promise<boolean> {
     await this.db.deleteFrom('nodes').where('id', '=', id).execute();
-    await this.db.deleteFrom('join_tokens').where('node_id', '=', id).execute();
-    if (fingerprint === undefined) return;
+    const tokens = await this.db.deleteFrom('join_tokens').where('node_id', '=', id).returning('sha256').execute();
+    const keys = await this.db
+      .updateTable('node_keys')
+      .set({ is_revoked: true })
+      .where('node_id', '=', id)
+      .where('is_revoked', '=', false)
+      .returning('fingerprint')
+      .execute();
+    return tokens.length + keys.length > 0;
+  }
+
+  async addKey(fingerprint: string, node_id: string): Promise<void> {
     await this.db
-      .insertInto('revoked_node_keys')
-      .values({ fingerprint })
+      .insertInto('node_keys')
+      .values({ fingerprint, node_id, is_revoked: false })
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   }
 
-  async revokedKeys(): Promise<string[]> {
-    return (await this.db.selectFrom('revoked_node_keys').selectAll().execute()).map(({ fingerprint }) => fingerprint);
+  async revokedKeys(): Promise<Set<string>> {
+    const rows = await this.db.selectFrom('node_keys').select('fingerprint').where('is_revoked', '=', true).execute();
+    return new Set(rows.map(({ fingerprint }) => fingerprint));
   }
 
   async addJoinToken(sha256: string, node_id: string, expires_at: Date): Promise<void> {

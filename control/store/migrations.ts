@@ -111,10 +111,13 @@ const migrations: readonly (readonly string[])[] = [
     `create table nodes (
        id text primary key,
        intent text not null,
-       is_lost boolean not null,
-       key_fingerprint text
+       is_lost boolean not null
      )`,
-    `create table revoked_node_keys (fingerprint text primary key)`,
+    `create table node_keys (
+       fingerprint text primary key,
+       node_id text not null,
+       is_revoked boolean not null
+     )`,
     `create table join_tokens (
        sha256 text primary key,
        node_id text not null,

@@ -46,8 +46,8 @@ export interface Schema {
   };
   admin_tokens: { name: string; sha256: string; created_at: Generated<Date> };
   pickers: { id: string; stored_batch: Generated<string>; is_connected: boolean; seen_at: Date };
-  nodes: { id: string; intent: Intent; is_lost: boolean; key_fingerprint: string | null };
-  revoked_node_keys: { fingerprint: string };
+  nodes: { id: string; intent: Intent; is_lost: boolean };
+  node_keys: { fingerprint: string; node_id: string; is_revoked: boolean };
   join_tokens: { sha256: string; node_id: string; expires_at: Date; key_fingerprint: string | null };
   deployments: { model: string; record: unknown };
 }

@@ -51,7 +51,7 @@ export class Supervisor {
     const script = 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids; exec "$@"';
     this.#reaper = spawn('sh', ['-c', script, 'llmgw-reaper', ...options.cleanUp], {
       detached: true,
-      stdio: ['pipe', 'ignore', 'ignore'],
+      stdio: ['pipe', 'ignore', 'inherit'],
     });
     this.#reaper.stdin.on('error', () => log.warn('parts will outlive this process if it is killed'));
     void options.stopped.then(() => (this.#isStopping = true));

@@ -21,7 +21,11 @@ export function withPlaced({ models, router }: Config, { appliedModels, endpoint
 function asListed(placed: PlacedEndpoint): EndpointConfig {
   const { id, url, pool, priority } = placed;
   return {
-    ...{ id, url, pool, priority, metrics: {} },
+    id,
+    url,
+    pool,
+    priority,
+    metrics: {},
     engine: engineKinds.find((kind) => kind === placed.engine) ?? 'vllm',
     served_model: placed.model,
     api_key: placed.apiKey,

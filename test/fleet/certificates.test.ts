@@ -132,11 +132,20 @@ test('a token enrols one node, whose certificate then renews itself, until the n
   const endsMs = Math.max(endOf(own), statSync(filesOf('server').key).mtimeMs + 40_000);
   await expect.poll(() => Date.now() > endsMs + 1000, { timeout: 60_000, interval: 200 }).toBe(true);
   await first.stop();
-  const second = await agent('new', [], { LLMGW_JOIN_TOKEN: token });
-  await second.until(() => registrations(second) === 1);
+  expect(await (await agent('new', ['--join-token', token.replace(/.{4}$/, 'AAAA')])).exited).toBe(1);
+  const again = await agent('new', [], { LLMGW_JOIN_TOKEN: token });
+  await again.until(() => registrations(again) === 1);
 
+  // It is installed anew, and both of its keys go with it.
+  const reinstall = await admin.json('nodes', 'join', 'new');
+  const second = await agent('reinstalled', ['--join-token', reinstall.token]);
+  await second.until(() => second.stderr.includes('another agent is connected'));
   await admin.json('nodes', 'remove', 'new');
-  await second.until(() => second.stderr.includes('`new` was removed'));
+  for (const one of [again, second]) await one.until(() => one.stderr.includes('`new` was removed'));
+
+  const invited = await admin.json('nodes', 'join', 'invited');
+  await admin.json('nodes', 'remove', 'invited');
+  expect(await failure(invited.token)).toContain('has expired or was used');
   expect(second.stderr + stack.running.get('control').stderr).not.toContain(token);
 }, 120_000);
 

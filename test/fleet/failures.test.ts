@@ -1,6 +1,8 @@
 // What goes wrong by itself. The tests of a group share a fleet, and run in order.
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { readRecords } from '../../agent/supervisor/records.js';
+import { packagePath } from '../../common/package.js';
 import { Cluster, simModel, Traffic } from '../harness/cluster.js';
 
 const models = [simModel('small', 2, { stall_timeout: '6s' }), simModel('large', 1, { nodes: 2, tp: 4, pp: 2 })];
@@ -69,6 +71,37 @@ describe('with parts that come back', () => {
     );
     expect(await cluster.replicas()).toHaveLength(3);
   }, 120_000);
+
+  test("with Ray, the leader's head starts first and keeps NCCL's variables to itself, and its death fails the replica", async () => {
+    const { cluster } = shared;
+    const [folder, sim] = [cluster.gateway.folder.path, `${process.execPath} ${packagePath('dist/agent/sim/main.js')}`];
+    const valueOf = 'value() { name=$1; shift; while [ $# -gt 0 ] && [ "$1" != "$name" ]; do shift; done; echo "$2"; }';
+    const script = (name, body) =>
+      writeFileSync(
+        `${folder}/${name}`,
+        `#!/bin/sh\n${valueOf}\necho "${name} $2 [$NCCL_IB_HCA]" >> ${folder}/ran\n${body}\n`,
+        { mode: 0o755 },
+      );
+    script('ray', `[ "$2" = --head ] && exec ${sim} --port "$(value --port "$@")"\nexec sleep 600`);
+    script('vllm', `exec ${sim} --model ray --port "$(value --port "$@")"`);
+    const profile = { engine: 'vllm', source: 'org/model', bin: `${folder}/vllm`, launch_mode: 'ray', nodes: 2, pp: 2 };
+    await cluster.apply(simModel('ray', 1, profile));
+    const [replica] = await cluster.settled('ray');
+    const [first, ...others] = readFileSync(`${folder}/ran`, 'utf8').trim().split('\n');
+    expect([first, ...others.sort()]).toEqual([
+      'ray --head [=mlx5_0:1,mlx5_1:1]',
+      'ray --address [=mlx5_0:1,mlx5_1:1]',
+      'vllm org/model []',
+    ]);
+    expect((await cluster.gateway.chat({ model: 'ray' })).status).toBe(200);
+
+    const [{ roots }] = (await readRecords(`${folder}/nodes/${replica.nodes[0]}/shards`)).filter(
+      ({ spec }) => spec.replicaId === replica.id,
+    );
+    process.kill(roots[0].pid, 'SIGKILL');
+    await cluster.settled('ray', ({ id }) => id !== replica.id);
+    await cluster.admin.json('scale', 'ray', '0');
+  });
 
   test('an engine that passes its probes but makes no tokens is rebuilt', async () => {
     const { cluster } = shared;

@@ -143,9 +143,12 @@ test("a record of format 1 opens, and its process id, now another's, is not adop
 });
 
 test.each([
-  [{ engine: 'vllm', bin: '/bin/true' }, 'the weights at /no/such/weights are missing'],
+  [{ engine: 'vllm', bin: '/bin/true' }, 'the weights at /no/such/weights are missing or empty'],
   [{ bin: '/no/such/engine' }, 'cannot run /no/such/engine (ENOENT)'],
-  [{ args: ['--load-ms', '600000'], startup_timeout: '1s' }, 'not ready within its `startup_timeout` of 1 s'],
+  [
+    { args: ['--load-ms', '600000'], startup_timeout: '1s' },
+    'not ready within its `startup_timeout` of 1 s: /health gave no answer',
+  ],
 ])('a replica that cannot start says why (%#)', async (profile, cause) => {
   await apply('m', 1, profile, { source: '/no/such/weights' });
   await expect.poll(() => noteOf('m')).toContain(cause);
@@ -191,5 +194,6 @@ test('stop-engines ends them all, but not under a running agent', async () => {
   const stopEngines = () => Command.llmgw('llmgw-agent', ['stop-engines', '--work-dir', workDir]).exited;
   expect([await stopEngines(), (await engines()).length]).toEqual([1, 2]);
   await agent.stop();
+  writeFileSync(join(workDir, 'shards', 'damaged.json'), '{');
   expect([await stopEngines(), await engines()]).toEqual([0, []]);
 });

@@ -134,10 +134,7 @@ test('a database of format 1 is migrated with its rows', async () => {
   await old.write(({ backups }) => backups.load(backupLines(1)));
   const scopes = await old.tables.scopes.list({});
   await old.close();
-  await query(
-    url,
-    'drop table nodes, revoked_node_keys, join_tokens, deployments; update llmgw_store set schema_version = 1',
-  );
+  await query(url, 'drop table nodes, node_keys, join_tokens, deployments; update llmgw_store set schema_version = 1');
 
   const store = await Store.open({ url });
   onTestFinished(() => store.close());

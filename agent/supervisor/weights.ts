@@ -1,0 +1,23 @@
+import { engineOf, traits } from '../../common/engines/traits.js';
+import type { Launch } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import { Tool } from '../discovery/tool.js';
+
+/** Looks for weights from another process. On a hung mount, a look from this one would cost it one of its four threads for good. */
+export class WeightsCheck {
+  readonly #toolsBySource = new Map<string, Tool>();
+
+  constructor(private readonly limitMs: number) {}
+
+  /** A Hugging Face id is left to the engine. */
+  async check(launch: Launch): Promise<void> {
+    const { source } = launch;
+    if (!source.startsWith('/') || traits[engineOf(launch)].weights === 'none') return;
+    const find = this.#toolsBySource.get(source) ?? new Tool('find', this.limitMs);
+    this.#toolsBySource.set(source, find);
+    const { output, failure } = await find.run('-H', source, '-maxdepth', '0', '(', '-empty', '-o', '-type', 'l', ')');
+    if (failure?.kind === 'hung') throw new Error(`the weights at ${source} are on storage that does not answer`);
+    if (failure && !failure.cause.includes('No such file'))
+      throw new Error(`the weights cannot be read: ${failure.cause}`);
+    if (failure || output) throw new Error(`the weights at ${source} are missing or empty`);
+  }
+}
