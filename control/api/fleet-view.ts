@@ -141,12 +141,12 @@ export class FleetView {
         ),
       ),
       revision: present?.number ?? null,
-      ...(isComplete ? { state: 'complete', note: null } : this.#delayOf(goal)),
+      ...(isComplete ? { state: 'complete', note: null } : this.#delayOf(goal, upToDate)),
       rolled_back: present?.restores?.is_automatic ? present.restores.why : null,
     };
   }
 
-  #delayOf({ model, templates, fallback }: Goal): Pick<Shape<'model'>, 'state' | 'note'> {
+  #delayOf({ model, templates, fallback, replicas }: Goal, upToDate: number): Pick<Shape<'model'>, 'state' | 'note'> {
     const { hold, blockers } = this.fleet.reconciler;
     if (hold) return { state: 'on_hold', note: holdNotes[hold] };
     if (blockers.get(model) === 'last_replica')
@@ -156,7 +156,7 @@ export class FleetView {
       };
     if (blockers.has(model))
       return { state: 'blocked', note: `no room: ${explain(this.#world.nodes, templates)[0]?.detail ?? ''}` };
-    const setback = this.#world.setbacks.get(model);
+    const setback = upToDate < replicas ? this.#world.setbacks.get(model) : undefined;
     // A rollout has its own limit on failures, and then goes back.
     const isFailing = setback && !fallback && setback.retryAtMs > this.#world.nowMs && setback.count > 2;
     const { nowMs, settings, traffic } = this.#world;
