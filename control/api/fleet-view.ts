@@ -1,18 +1,16 @@
 import type { z } from 'zod';
 import type { ModelConfig } from '../../common/config/schema.js';
 import { groupBy } from '../../common/group-by.js';
-import type { LiveNode } from '../fleet/live-node.js';
-import { fabricsOf, stateOf } from '../fleet/node.js';
 import { type Replica, replicasByModel, urlOf } from '../fleet/replica.js';
 import type { Fleet } from '../fleet/services.js';
 import { explain } from '../placement/explain.js';
-import { unusability } from '../placement/host.js';
 import { Placer } from '../placement/placer.js';
 import { Spread } from '../placement/spread.js';
 import { holdNotes } from '../reconcile/hold.js';
 import { departureOf, isServing } from '../reconcile/standing.js';
 import type { Goal, World } from '../reconcile/world.js';
 import type * as shapes from './fleet-shapes.js';
+import { describeNode } from './node-view.js';
 
 type Shape<Name extends keyof typeof shapes> = z.output<(typeof shapes)[Name]>;
 
@@ -70,18 +68,8 @@ export class FleetView {
   placement(goal: Goal): Shape<'placement'> {
     const { model, templates } = goal;
     const { nodes, setbacks } = this.#world;
-    const spread = new Spread();
-    for (const replica of this.#replicas.get(model) ?? [])
-      if (!departureOf(replica, goal))
-        spread.add(
-          replica.parts.map(({ node }) => node),
-          replica.spec.fabric,
-        );
-    const next = new Placer(nodes).find({
-      templates,
-      spread,
-      failures: setbacks.get(model),
-    });
+    const spread = new Spread(this.#replicas.get(model)?.filter((replica) => !departureOf(replica, goal)));
+    const next = new Placer(nodes).find({ templates, spread, failures: setbacks.get(model) });
     return {
       model,
       next: next
@@ -171,48 +159,6 @@ export class FleetView {
       : setback && `last failure: ${setback.cause}`;
     return { state: isFailing ? 'failing' : 'progressing', note: note ?? null };
   }
-}
-
-export function describeNode(node: LiveNode): Shape<'node'> {
-  const { id, intent, facts, shards, quarantined, session, heardAtMs } = node;
-  const gpus = (facts?.gpus ?? []).map((gpu) => ({
-    index: gpu.index,
-    uuid: gpu.uuid,
-    class: gpu.gpuClass,
-    memory_mib: gpu.memoryMib,
-    throttled_by: gpu.throttledBy,
-    replica: shards.find(({ spec }) => spec.gpuUuids.includes(gpu.uuid))?.spec.replicaId ?? null,
-    unusable: unusability(node, gpu) ?? null,
-    nvlink_domain: gpu.nvlinkDomain ?? null,
-    numa_node: gpu.numaNode ?? null,
-    memory_used_mib: gpu.memoryUsedMib ?? null,
-    temperature_c: gpu.temperatureC ?? null,
-    power_w: gpu.powerW ?? null,
-  }));
-  return {
-    id,
-    state: stateOf(node),
-    cordoned: intent !== 'active',
-    fabrics: fabricsOf(node),
-    gpus,
-    free_gpus: gpus.filter(({ replica, unusable }) => replica === null && unusable === null).length,
-    ports: (facts?.ports ?? []).map(({ name, fabric, isActive, rateGbps }) => ({
-      name,
-      fabric: fabric || null,
-      active: isActive,
-      rate_gbps: rateGbps,
-    })),
-    replicas: shards.map(({ spec }) => spec.replicaId),
-    problems: [...[...quarantined.values()].map((cause) => `quarantined: ${cause}`), ...(facts?.problems ?? [])],
-    address: facts?.address ?? null,
-    labels: facts?.labels ?? {},
-    engines: facts?.engines ?? [],
-    sensors: facts?.sensors ?? [],
-    cpus: facts?.cpus ?? null,
-    memory_mib: facts?.memoryMib ?? null,
-    release: session?.release ?? null,
-    heard_at: facts ? new Date(heardAtMs).toISOString() : null,
-  };
 }
 
 function sum(values: readonly number[]): number {

@@ -4,8 +4,9 @@ import { idPattern } from '../../common/fleet/names.js';
 import { checkEngines, checkFabrics } from '../fleet/checks.js';
 import type { Intent } from '../fleet/node.js';
 import * as shapes from './fleet-shapes.js';
-import { describeNode, FleetView } from './fleet-view.js';
+import { FleetView } from './fleet-view.js';
 import { flag, term } from './inputs.js';
+import { describeNode } from './node-view.js';
 import type { Api, ApiParts } from './parts.js';
 import { answers } from './shapes.js';
 

@@ -1,10 +1,18 @@
 import { fabricsOf, type Node } from '../fleet/node.js';
+import type { Replica } from '../fleet/replica.js';
 
 /** How one model's replicas lie over nodes and fabrics. */
 export class Spread {
   #replicas = 0;
   readonly #byNode = new Map<string, number>();
   readonly #byFabric = new Map<string, number>();
+
+  constructor(replicas: readonly Replica[] = []) {
+    for (const { parts, spec } of replicas) {
+      const nodes = parts.map(({ node }) => node);
+      this.add(nodes, spec.fabric);
+    }
+  }
 
   add(nodes: readonly Node[], fabric: string): void {
     this.#replicas++;

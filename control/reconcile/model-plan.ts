@@ -124,12 +124,7 @@ export class ModelPlan {
     const starts: Action[] = [];
     if (missing <= 0) return { starts, hasRoom: true };
 
-    const spread = new Spread();
-    for (const { parts, spec } of this.#keepers)
-      spread.add(
-        parts.map(({ node }) => node),
-        spec.fabric,
-      );
+    const spread = new Spread(this.#keepers);
     const wish = { templates, spread, failures: world.setbacks.get(model) };
     // Envoy can retry only among replicas that take the same key.
     const apiKey = this.replicas[0]?.spec.apiKey ?? newEngineKey();
@@ -138,10 +133,8 @@ export class ModelPlan {
       if (!placement) break;
       const specs = specsOf(placement, { model, apiKey, serial: nextSerial(), nowMs: world.nowMs });
       placer.take(specs);
-      spread.add(
-        placement.seats.map(({ host }) => host.node),
-        placement.fabric,
-      );
+      const nodes = placement.seats.map(({ host }) => host.node);
+      spread.add(nodes, placement.fabric);
       starts.push({ kind: 'start', specs });
     }
     return { starts, hasRoom: starts.length === missing };

@@ -28,7 +28,7 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
         price: { input_per_million: 2, cached_per_million: 0.5, output_per_million: 10 },
       },
       { name: 'free', endpoints, price: 0 },
-      { name: 'absent', profiles: [{ name: 'none' }], price: 0, fallbacks: ['m'] },
+      { name: 'absent', profiles: [{ name: 'none', engine: 'sim' }], price: 0, fallbacks: ['m'] },
       { name: 'single', endpoints: [{ url: engine.url, max_concurrency: 1 }] },
     ];
     const config = { models, redis: { timeout: '3s' }, router: { admission: { target_waiting_per_replica: 0.5 } } };

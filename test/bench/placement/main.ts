@@ -30,6 +30,8 @@ function settle(fleet: VirtualFleet): void {
     node.shards = node.shards.map((shard) => ({ ...shard, spec: clone(ShardSpecSchema, shard.spec) }));
 }
 
+const maxRatio = 15;
+
 const scenarios: Record<string, (fleet: VirtualFleet) => void> = {
   'Placing everything on an empty fleet': () => {},
   'A settled fleet': settle,
@@ -55,6 +57,7 @@ function bench({ quick = false }): void {
     // Interleaved, and the first three warm up.
     const rounds = Array.from({ length: quick ? 1 : 18 }, () => sizes.map(cpuMs)).slice(quick ? 0 : 3);
     const ratio = median(rounds.map(([few = NaN, many = NaN]) => many / few));
+    if (!quick && ratio > maxRatio) process.exitCode = 1;
     const steps = sizes.map(([fleet]) => fleet?.plan().actions.length).join(' and ');
     return [
       name,
@@ -66,6 +69,8 @@ function bench({ quick = false }): void {
   process.stdout.write(
     `${table([['One round of planning', 'Steps', '100 nodes', '1,000 nodes', 'Ratio'], ...rows])}\n`,
   );
+  if (quick)
+    process.stdout.write('\nA quick run only checks that it runs. Its timings are of cold code, and are not judged.\n');
 }
 
 await runProgram(
