@@ -26,6 +26,7 @@ export default defineConfig({
         },
       },
       suite('e2e'),
+      suite('failures'),
       suite('soak'),
       // A fleet is a dozen processes, and two at once would starve each other of heartbeats.
       { test: { ...suite('fleet').test, fileParallelism: false } },

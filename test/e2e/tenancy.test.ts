@@ -226,7 +226,7 @@ describe('apply', () => {
     [file('rmp: 1,', ''), /t\.yaml:4: unknown key `rmp`; did you mean `rpm`\?/],
     [file('models: ,', ''), /t\.yaml:4: .*models` must be a list/],
     [file('', '{ name: a }, { name: a }'), /t\.yaml:4: .*is already listed above/],
-    ['', /t\.yaml:1: `orgs` is missing/],
+    ['', /t\.yaml:1: the file must list `orgs` or `models`/],
     [file('rpm: 1,', '{ name: a, band: glod }'), /`Ünï\/2024\/p\/a`: unknown band `glod`; did you mean `gold`\?/],
   ])('refuses a bad file and changes nothing: %#', async (text, message) => {
     const before = await admin.call('GET', '/status');
@@ -265,7 +265,7 @@ describe('administration', () => {
     const routes = Object.entries(paths).flatMap(([path, methods]) =>
       Object.keys(methods).map((method) => [method.toUpperCase(), path]),
     );
-    expect([openapi, routes.length]).toEqual(['3.1.0', 27]);
+    expect([openapi, routes.length]).toEqual(['3.1.0', 47]);
     for (const [method, path] of routes) {
       for (const headers of [{}, withKey(gateway.key).headers]) {
         expect(await verdictOf(fetch(gateway.announced.admin + path, { method, headers })), `${method} ${path}`).toBe(
