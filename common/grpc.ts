@@ -4,7 +4,7 @@ import { logVerbosity, type Server, ServerCredentials, type ServiceDefinition, s
 import { type Address, cannotListen, formatAddress } from './address.js';
 import type { MutualTls } from './config/schema.js';
 import { isNodeCertificate } from './pki/identity.js';
-import { listenWithTls, type Visitor } from './tls-listener.js';
+import { type ChooseServer, listenWithTls } from './tls-listener.js';
 
 /** Lets grpc-js serve a service that protobuf-es describes. Handlers go by the methods' lower-camel-case names. */
 export function serviceDefinition(service: DescService): ServiceDefinition {
@@ -51,8 +51,7 @@ export async function listen(
   server: Server,
   setting: string,
   { listen: address, tls }: { listen: Address; tls?: MutualTls },
-  choose = (visitor: Visitor): Server | undefined =>
-    visitor.kind === 'trusted' && !isNodeCertificate(visitor.certificate) ? server : undefined,
+  choose: ChooseServer = (certificate) => (certificate && !isNodeCertificate(certificate) ? server : undefined),
 ): Promise<void> {
   // grpc-js would print what it also throws.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);

@@ -6,10 +6,8 @@ import { type Server, ServerCredentials } from '@grpc/grpc-js';
 import type { Address } from './address.js';
 import type { MutualTls } from './config/schema.js';
 
-export type Visitor =
-  | { readonly kind: 'trusted'; readonly certificate: X509Certificate }
-  | { readonly kind: 'anonymous' }
-  | { readonly kind: 'untrusted'; readonly cause: string };
+/** It is given the client's certificate only if the authority vouches for that. */
+export type ChooseServer = (certificate: X509Certificate | undefined) => Server | undefined;
 
 const reloadMs = 1000;
 
@@ -17,24 +15,12 @@ const reloadMs = 1000;
  * Ends TLS itself, and hands each connection to the gRPC server that `choose` names for its client, or closes it. So a
  * certificate is judged once for a connection, not for each call. Files that are replaced take effect without a restart.
  */
-export async function listenWithTls(
-  { host, port }: Address,
-  files: MutualTls,
-  choose: (visitor: Visitor) => Server | undefined,
-): Promise<void> {
+export async function listenWithTls({ host, port }: Address, files: MutualTls, choose: ChooseServer): Promise<void> {
   const injectors = new Map<Server, ReturnType<Server['createConnectionInjector']>>();
   const options = { ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
   let context = readContext(files);
   const listener = createServer({ ...context, ...options, noDelay: true }, (socket) => {
-    const certificate = socket.authorized ? socket.getPeerX509Certificate() : undefined;
-    const hasOffered = !certificate && 'raw' in socket.getPeerCertificate();
-    const server = choose(
-      certificate
-        ? { kind: 'trusted', certificate }
-        : hasOffered
-          ? { kind: 'untrusted', cause: String(socket.authorizationError) }
-          : { kind: 'anonymous' },
-    );
+    const server = choose(socket.authorized ? socket.getPeerX509Certificate() : undefined);
     if (!server) return void socket.destroy();
     const injector = injectors.get(server) ?? server.createConnectionInjector(ServerCredentials.createInsecure());
     injectors.set(server, injector);

@@ -60,7 +60,11 @@ async function run(options: Options): Promise<void> {
   metrics.gauge('llmgw_control_store_up', '0 while the database fails.', () => Number(publisher.isStoreUp));
 
   const fleet = await startFleet({
-    ...{ catalog, store, metrics, log, expectedNodes: options.expectNodes },
+    catalog,
+    store,
+    metrics,
+    log,
+    expectedNodes: options.expectNodes,
     config: { ...config, agent_listen: options.agentListen ?? config.agent_listen },
     isStoreUp: () => publisher.isStoreUp,
   });

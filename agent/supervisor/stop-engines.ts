@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { messageOf, UserError } from '../../common/errors.js';
 import { ProcessTree } from './process-tree.js';
-import { bootId, listProcesses } from './processes.js';
+import { bootId } from './processes.js';
 import { readRecords, recordPath } from './records.js';
 import { WorkDir } from './work-dir.js';
 
@@ -19,7 +19,7 @@ async function stopUnder(folder: string, graceMs: number): Promise<string[]> {
   const workDir = new WorkDir(folder);
   // Without the records, the markers still find nearly all.
   const [records, boot] = [await readRecords(workDir.shards).catch(() => []), await bootId()];
-  const marked = (await listProcesses()).flatMap(({ marker = '' }) => workDir.replicaIdOf(marker) ?? []);
+  const marked = await workDir.runningReplicaIds();
   const ids = [...new Set([...records.map(({ spec }) => spec.replicaId), ...marked])];
   const stop = async (id: string): Promise<void> => {
     const tree = new ProcessTree(workDir.markerOf(id));

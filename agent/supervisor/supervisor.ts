@@ -5,7 +5,6 @@ import { checkEngine } from '../checks/engine-check.js';
 import type { Spec } from '../engines/adapter.js';
 import { EngineLog, type Excerpt, removeOldLogs } from './engine-log.js';
 import { ProcessTree } from './process-tree.js';
-import { listProcesses } from './processes.js';
 import { isSound, readRecords } from './records.js';
 import { Shard, type ShardParts } from './shard.js';
 
@@ -36,8 +35,7 @@ export class Supervisor {
       this.#shards.set(record.spec.replicaId, shard);
     }
 
-    const running = new Set((await listProcesses()).flatMap(({ marker = '' }) => workDir.replicaIdOf(marker) ?? []));
-    const orphans = [...running].filter((id) => !this.#shards.has(id));
+    const orphans = (await workDir.runningReplicaIds()).filter((id) => !this.#shards.has(id));
     if (orphans.length > 0) log.warn({ replicas: orphans }, 'ending engines that have no record');
     const ended = orphans.map((id) => new ProcessTree(workDir.markerOf(id)).end(config.stop_timeout.ms));
     // One that cannot be killed shows as a foreign process on its GPU.

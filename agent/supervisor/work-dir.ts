@@ -4,6 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import { lockFolder } from '../../common/folder-lock.js';
 import { StateFile } from '../../common/state-file.js';
+import { listProcesses } from './processes.js';
 
 /** All that an agent keeps. Only one process at a time has it. */
 export class WorkDir {
@@ -23,9 +24,10 @@ export class WorkDir {
     return join(this.shards, replicaId);
   }
 
-  /** Undefined for another agent's marker. */
-  replicaIdOf(marker: string): string | undefined {
-    return dirname(marker) === this.shards ? basename(marker) : undefined;
+  /** Those that have a process, whether or not they have a record. */
+  async runningReplicaIds(): Promise<string[]> {
+    const markers = (await listProcesses()).map(({ marker = '' }) => marker);
+    return [...new Set(markers.filter((marker) => dirname(marker) === this.shards).map((marker) => basename(marker)))];
   }
 
   async installation(): Promise<string> {

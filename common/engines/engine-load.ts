@@ -1,5 +1,6 @@
 // Reads an engine's load from its Prometheus text. A scrape is 60 KB of mostly histograms, and there is one for every
 // replica every two seconds, so this searches for the few names that matter and parses nothing else.
+import { sum } from '../sum.js';
 import type { MetricNames } from './metric-names.js';
 
 export interface EngineLoad {
@@ -44,10 +45,6 @@ function cacheTokensOf(text: string): number {
     return label('block_size') * label('num_gpu_blocks');
   });
   return sum(vllm.length > 0 ? vllm : valuesByWorker(text, 'sglang:max_total_num_tokens'));
-}
-
-function sum(values: readonly number[]): number {
-  return values.reduce((total, value) => total + value, 0);
 }
 
 /**

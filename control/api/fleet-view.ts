@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { ModelConfig } from '../../common/config/schema.js';
 import { groupBy } from '../../common/group-by.js';
+import { sum } from '../../common/sum.js';
 import { type Replica, replicasByModel, urlOf } from '../fleet/replica.js';
 import type { Fleet } from '../fleet/services.js';
 import { explain } from '../placement/explain.js';
@@ -159,8 +160,4 @@ export class FleetView {
       : setback && `last failure: ${setback.cause}`;
     return { state: isFailing ? 'failing' : 'progressing', note: note ?? null };
   }
-}
-
-function sum(values: readonly number[]): number {
-  return values.reduce((total, value) => total + value, 0);
 }

@@ -50,8 +50,8 @@ export class AgentService {
       connect: (stream: AgentStream) =>
         refuse(stream, "this needs a node's certificate, in date and from control's authority"),
     });
-    await listen(forNodes, 'agent_listen', { listen: agent_listen, tls }, (visitor) =>
-      visitor.kind === 'trusted' && isNodeCertificate(visitor.certificate) ? forNodes : forStrangers,
+    await listen(forNodes, 'agent_listen', { listen: agent_listen, tls }, (certificate) =>
+      certificate && isNodeCertificate(certificate) ? forNodes : forStrangers,
     );
   }
 

@@ -37,8 +37,9 @@ function endpointOf(replica: Replica, goal: Goal | undefined): PlacedEndpoint | 
   if (replica.state !== 'ready' || !url || !launch) return undefined;
   const engine = traits[engineOf(launch)];
   const templates = goal?.templates ?? [];
+  const current = templateOf(launch, templates);
   // An outdated replica keeps its profile's place in the order of pools, so that it carries its share to the end.
-  const template = templateOf(launch, templates) ?? templates.find((one) => one.profile === profile) ?? templates[0];
+  const template = current ?? templates.find((one) => one.profile === profile) ?? templates[0];
   return create(PlacedEndpointSchema, {
     id,
     model,
@@ -46,7 +47,7 @@ function endpointOf(replica: Replica, goal: Goal | undefined): PlacedEndpoint | 
     node: nodes[0],
     url,
     engine: engine.speaks,
-    pool: templateOf(launch, templates)?.profile ?? profile,
+    pool: current?.profile ?? profile,
     priority: template?.priority,
     maxConcurrency: slotsOf(launch),
     maxContext: replica.head.contextTokens || launch.maxContext || undefined,

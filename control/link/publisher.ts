@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import { Serial } from '../../common/serial.js';
+import { until } from '../../common/until.js';
 import type { ControlMetrics } from '../metrics.js';
 import type { Store } from '../store/store.js';
 import type { Roster, Session } from './roster.js';
@@ -28,9 +28,8 @@ export class Publisher {
   /** Resolves when the pickers have acknowledged this version, with a warning for each that has not. */
   async publish(version: number): Promise<string[]> {
     const { roster } = this.parts;
-    const endMs = performance.now() + acknowledgementLimitMs;
     void this.inTurn(() => this.sendChanges());
-    while (roster.behind(version).some(({ isAwaited }) => isAwaited) && performance.now() < endMs) await sleep(2);
+    await until(() => !roster.behind(version).some(({ isAwaited }) => isAwaited), acknowledgementLimitMs, 2);
     return roster
       .behind(version)
       .map(({ id }) => `the picker ${id} has not confirmed the change; if it still serves, it does so without it`);
@@ -38,13 +37,11 @@ export class Publisher {
 
   /** Has the pickers deliver their usage now, so that a report includes a request that has just ended. It waits only briefly. */
   async collectUsage(): Promise<void> {
-    const endMs = performance.now() + collectionLimitMs;
     const asked = this.parts.roster.sessions
       .filter(({ sentVersion }) => sentVersion !== Infinity)
       .map((session) => ({ session, count: ++session.deliveries.asked }));
     void this.#turns.run(() => asked.forEach(({ session }) => this.send(session, { wantsUsage: true })));
-    while (asked.some(({ session, count }) => session.deliveries.made < count) && performance.now() < endMs)
-      await sleep(5);
+    await until(() => asked.every(({ session, count }) => session.deliveries.made >= count), collectionLimitMs, 5);
   }
 
   /** Says whether the task succeeded. An outage is logged once. */

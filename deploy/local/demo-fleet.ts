@@ -36,7 +36,12 @@ export const demoConfig = {
       name: 'demo-large',
       profiles: [
         {
-          ...{ name: 'h100-2node', gpu_class: 'h100-80g', ...engine, nodes: 2, tp: 4, pp: 2 },
+          name: 'h100-2node',
+          gpu_class: 'h100-80g',
+          ...engine,
+          nodes: 2,
+          tp: 4,
+          pp: 2,
           args: ['--token-ms', '25', '--prefill-tokens-per-sec', '8000'],
         },
       ],

@@ -6,6 +6,7 @@ import type { AdminAccess } from '../../common/admin-access.js';
 interface Call {
   readonly headers?: Record<string, string>;
   readonly method?: string;
+  readonly limitMs?: number;
   /** Makes it a POST. */
   readonly json?: object;
 }
@@ -13,14 +14,14 @@ interface Call {
 /** Calls one of `up`'s own parts on this host. Its certificate names the host as others know it, so it is not checked. */
 async function callLocally(
   url: string,
-  { headers, json, method = json ? 'POST' : 'GET' }: Call = {},
+  { headers, json, method = json ? 'POST' : 'GET', limitMs = 2000 }: Call = {},
 ): Promise<{ status: number; text: string }> {
   const options = {
     method,
     headers: { ...headers, ...(json && { 'content-type': 'application/json' }) },
     agent: false,
     rejectUnauthorized: false,
-    signal: AbortSignal.timeout(headers ? 60_000 : 2000),
+    signal: AbortSignal.timeout(limitMs),
   };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     (url.startsWith('https:') ? httpsRequest : httpRequest)(url, options, resolve)
@@ -31,7 +32,11 @@ async function callLocally(
 }
 
 export function callAdmin({ url, token }: AdminAccess, path: string, call: Call = {}): ReturnType<typeof callLocally> {
-  return callLocally(`${url}/api/v1${path}`, { ...call, headers: { authorization: `Bearer ${token}` } });
+  return callLocally(`${url}/api/v1${path}`, {
+    ...call,
+    limitMs: 60_000,
+    headers: { authorization: `Bearer ${token}` },
+  });
 }
 
 export function answers(url: string): Promise<boolean> {
