@@ -69,6 +69,7 @@ static_resources:
                 max_request_headers_kb: 60
                 request_headers_timeout: 60s
                 stream_idle_timeout: 6670s
+                delayed_close_timeout: 5s
                 http_protocol_options:
                   accept_http_10: true
                   default_host_for_http_10: llmgw

@@ -59,6 +59,9 @@ function httpManager(config: Config): JsonObject {
     request_headers_timeout: seconds(timeouts.upload.ms),
     // A reply that is not streamed is silent until its end. The routes hold the limits that bite.
     stream_idle_timeout: seconds(beforeDispatchMs + timeouts.total.ms),
+    // Before it closes a connection, Envoy waits this long for a write to succeed, and then drops the rest of the reply. The default
+    // of 1 s is too short for a busy Envoy or a slow reader. The price is that a client sees a broken stream end this much later.
+    delayed_close_timeout: '5s',
     // nginx speaks HTTP/1.0 to its upstreams unless told otherwise.
     http_protocol_options: { accept_http_10: true, default_host_for_http_10: 'llmgw' },
     http2_protocol_options: {
