@@ -13,6 +13,9 @@ const suite = (name: string, globalSetup: string[] = [], setupFiles: string[] = 
   },
 });
 
+/** For files that each fill the machine, and would starve each other of heartbeats. */
+const alone = ({ test }: ReturnType<typeof suite>) => ({ test: { ...test, fileParallelism: false } });
+
 export default defineConfig({
   test: {
     maxWorkers: 2,
@@ -27,9 +30,10 @@ export default defineConfig({
       },
       suite('e2e'),
       suite('failures'),
-      suite('soak'),
-      // A fleet is a dozen processes, and two at once would starve each other of heartbeats.
-      { test: { ...suite('fleet').test, fileParallelism: false } },
+      alone(suite('soak')),
+      alone(suite('fleet')),
+      alone(suite('pickers', ['test/harness/install-stores.ts'])),
+      alone(suite('chaos', ['test/harness/install-stores.ts'])),
       suite('stores', ['test/harness/install-stores.ts'], ['test/harness/midnight.ts']),
       suite('engines', ['test/harness/install-llamacpp.ts']),
     ],

@@ -6,9 +6,8 @@ import { type Address, formatAddress } from '../common/address.js';
 import { createProgram, flagOf, loopbackAddress, runProgram, stopSignal, urlOption } from '../common/cli.js';
 import { systemClock } from '../common/clock.js';
 import { missingEngineKeys, unusableTls } from '../common/config/host-checks.js';
-import type { Config } from '../common/config/schema.js';
+import { type Config, controlAddresses } from '../common/config/schema.js';
 import { ConfigSource } from '../common/config/source.js';
-import { address } from '../common/config/values.js';
 import { lockFolder } from '../common/folder-lock.js';
 import { createLogger } from '../common/logging.js';
 import { until } from '../common/until.js';
@@ -41,7 +40,7 @@ interface Options {
   readonly auth: boolean;
   readonly listen?: Address;
   readonly metricsListen?: Address;
-  readonly control?: Address;
+  readonly control?: Address[];
   readonly redis?: string;
 }
 
@@ -135,7 +134,7 @@ await runProgram(
   createProgram('llmgw-picker', "Authenticates Envoy's requests and picks their replicas.")
     .requiredOption('--config <file>', 'the config; reloaded when it changes, and on SIGHUP')
     .option('--data-dir <dir>', "where to keep the last good config, control's keys and the usage spool")
-    .option('--control <address>', 'replaces picker.control', flagOf(address))
+    .option('--control <addresses>', 'replaces picker.control', flagOf(controlAddresses))
     .addOption(urlOption('redis', 'replaces redis.url'))
     .option('--listen <address>', 'replaces picker.listen', loopbackAddress)
     .option('--metrics-listen <address>', 'replaces picker.metrics_listen', loopbackAddress)

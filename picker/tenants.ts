@@ -28,16 +28,16 @@ export async function startTenants(
   dataDir: string | undefined,
   log: Logger,
 ): Promise<Tenants> {
-  const address = picker.control;
-  if (address && dataDir === undefined)
+  const addresses = picker.control;
+  if (addresses && dataDir === undefined)
     throw new UserError('a picker with a control service needs --data-dir, for its usage spool');
-  if (address && redis.url === undefined && (envoy.pickers?.length ?? 1) > 1) {
+  if (addresses && redis.url === undefined && (envoy.pickers?.length ?? 1) > 1) {
     throw new UserError('several pickers would each allow the whole of every limit; set `redis.url` or --redis');
   }
 
   const tenancy = new TenancyCopy();
   const { link, spool, feed } =
-    address && dataDir !== undefined ? await openLink({ address, dataDir, config: picker, tenancy, log }) : {};
+    addresses && dataDir !== undefined ? await openLink({ addresses, dataDir, config: picker, tenancy, log }) : {};
   const local = new MemoryCounters(systemClock);
   let shared: SharedCounters | undefined;
   if (redis.url !== undefined) {

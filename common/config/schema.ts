@@ -7,6 +7,8 @@ import * as is from './values.js';
 const tlsFiles = { ca: is.text, cert: is.text, key: is.text };
 export const mutualTls = is.mapping(tlsFiles);
 
+export const controlAddresses = is.addresses(8);
+
 const gateway = is.section({
   tls: is.mapping({ cert: is.text, key: is.text }).optional(),
   cors: is.section({ allow_origins: is.entries(is.origin, 100) }),
@@ -36,7 +38,7 @@ const picker = is.section({
   tls: mutualTls.optional(),
   insecure_listen: is.boolean.default(false),
   insecure_metrics_listen: is.boolean.default(false),
-  control: is.address.optional(),
+  control: controlAddresses.optional(),
   control_tls: mutualTls.optional(),
   spool_size: is.size('64KiB', '1024GiB').prefault('4GiB'),
 });
@@ -44,6 +46,7 @@ const picker = is.section({
 const control = is.section({
   listen: is.listenAddress.prefault('127.0.0.1:9003'),
   tls: mutualTls.optional(),
+  lease: is.duration('1s', '5m').prefault('10s'),
   insecure_listen: is.boolean.default(false),
   insecure_admin_listen: is.boolean.default(false),
   insecure_agent_listen: is.boolean.default(false),
@@ -57,6 +60,7 @@ const store = is.section({
 
 const redis = is.section({
   url: is.redisUrl.optional(),
+  tls: is.mapping({ ca: is.text.optional(), cert: is.text.optional(), key: is.text.optional() }).optional(),
   timeout: is.duration('10ms', '3s').prefault('500ms'),
   on_outage: is.oneOf(['share', 'deny']).default('share'),
 });

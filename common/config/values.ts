@@ -3,6 +3,7 @@
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { type Address, parseAddress } from '../address.js';
+import { commaList } from '../comma-list.js';
 import { suggest } from '../suggest.js';
 
 type Scalar<T> = z.ZodType<T, string>;
@@ -93,6 +94,14 @@ export function size(min: string, max: string): Scalar<{ readonly bytes: number 
 }
 
 export const address: Scalar<Address> = scalar('`host:port`, with a port from 1 to 65535', parseAddress);
+
+/** One address, several with commas between them, or a list. */
+export function addresses(max: number): z.ZodType<Address[]> {
+  return z.preprocess(
+    (value) => (typeof value === 'string' ? commaList(value) : value),
+    list(address, max).min(1, 'must have at least one `host:port`'),
+  );
+}
 
 export const listenAddress: Scalar<Address> = scalar(
   '`IP:port`, or `":port"` for every interface, with a port from 1 to 65535',

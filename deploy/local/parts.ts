@@ -50,7 +50,7 @@ export function pickerPart({ config, configFile, dataDir, auth, redis }: Setup):
     args: [
       packagePath('dist/picker/main.js'),
       ...['--config', configFile, '--data-dir', join(dataDir, 'picker-1')],
-      ...['--control', formatAddress(picker.control ?? locally(control.listen))],
+      ...['--control', (picker.control ?? [locally(control.listen)]).map(formatAddress).join()],
       ...(auth ? [] : ['--no-auth']),
       ...moved('--listen', picker.listen),
       ...moved('--metrics-listen', picker.metrics_listen),

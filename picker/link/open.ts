@@ -13,7 +13,7 @@ import { TenancyFile } from './tenancy-file.js';
 import type { TenancyCopy } from './tenancy-copy.js';
 
 interface LinkOptions {
-  readonly address: Address;
+  readonly addresses: readonly Address[];
   readonly dataDir: string;
   readonly config: Config['picker'];
   readonly tenancy: TenancyCopy;
@@ -22,7 +22,7 @@ interface LinkOptions {
 
 /** Takes up from the data folder where the last run left off, and then turns to control. */
 export async function openLink({
-  address,
+  addresses: [address = { host: '', port: 0 }],
   dataDir,
   config,
   tenancy,
