@@ -18,6 +18,8 @@ export const modelsPath = '/v1/models';
 /** How much longer than its TTL Envoy waits for a queued request, so that the picker's answer comes first. */
 export const queueGraceMs = 10_000;
 
+export const pickerHealthCheckMs = 500;
+
 export const engineCluster = 'engines';
 
 /** Dynamic metadata: the picker's ordered `ip:port` list, in the place that the endpoint-picker protocol names. */

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { type Address, locally } from '../common/address.js';
 import type { Config, MutualTls } from '../common/config/schema.js';
-import { destination, engineCluster } from '../common/envoy-contract.js';
+import { destination, engineCluster, pickerHealthCheckMs } from '../common/envoy-contract.js';
 import {
   certificate,
   extension,
@@ -52,7 +52,7 @@ export function pickersCluster({ envoy, picker }: Config): JsonObject {
     name: pickerCluster,
     ...(pickers.every(({ host }) => isIP(host) !== 0)
       ? { type: 'STATIC' }
-      : { type: 'STRICT_DNS', dns_lookup_family: 'V4_PREFERRED' }),
+      : { type: 'STRICT_DNS', dns_lookup_family: 'V4_PREFERRED', dns_refresh_rate: '2s' }),
     connect_timeout: '1s',
     circuit_breakers: circuitBreakers,
     common_lb_config: {
@@ -65,8 +65,8 @@ export function pickersCluster({ envoy, picker }: Config): JsonObject {
       {
         grpc_health_check: {},
         timeout: '2s',
-        interval: '0.5s',
-        no_traffic_interval: '0.5s',
+        interval: seconds(pickerHealthCheckMs),
+        no_traffic_interval: seconds(pickerHealthCheckMs),
         unhealthy_threshold: 2,
         healthy_threshold: 1,
       },

@@ -227,7 +227,7 @@ static_resources:
                           --
                           -- It reads, from the namespace "llmgw":
                           --   withhold_usage   the picker asked for usage and the client did not, so the client must not see it
-                          --   report_first_token   the request's id, if its prefill is long enough that the picker must hear of its end
+                          --   report_first_token   a notice for the pickers, if the prefill is long enough that they must hear of its end
                           -- It writes, to the namespace "llmgw.meter":
                           --   first_token_us   when the first event passed, in microseconds since 1970
                           --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
@@ -251,9 +251,9 @@ static_resources:
                             handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
                           end
 
-                          -- Calls llmgw.v1.Progress/FirstToken and does not wait. An id is under 126 bytes, so each length fits in one byte.
-                          local function tell_picker(handle, request_id)
-                            local message = string.char(0x0a, #request_id) .. request_id
+                          -- Calls llmgw.v1.Progress/FirstToken and does not wait. A notice is under 126 bytes, so each length fits in one byte.
+                          local function tell_picker(handle, notice)
+                            local message = string.char(0x0a, #notice) .. notice
                             local headers = {
                               [":method"] = "POST",
                               [":path"] = "/llmgw.v1.Progress/FirstToken",
@@ -700,6 +700,16 @@ static_resources:
                         grpc_service:
                           envoy_grpc:
                             cluster_name: pickers
+                          retry_policy:
+                            num_retries: 2
+                            retry_on: connect-failure,reset,refused-stream,unavailable,5xx
+                            retry_back_off:
+                              base_interval: 0.005s
+                            retry_host_predicate:
+                              - name: other-picker
+                                typed_config:
+                                  "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                            host_selection_retry_max_attempts: 5
                         buffer_flush_interval: 0.1s
                         buffer_size_bytes: 1048576
   clusters:

@@ -3,7 +3,7 @@
 --
 -- It reads, from the namespace "llmgw":
 --   withhold_usage   the picker asked for usage and the client did not, so the client must not see it
---   report_first_token   the request's id, if its prefill is long enough that the picker must hear of its end
+--   report_first_token   a notice for the pickers, if the prefill is long enough that they must hear of its end
 -- It writes, to the namespace "llmgw.meter":
 --   first_token_us   when the first event passed, in microseconds since 1970
 --   progress         "EVENTS BYTES" so far, which prices a stream that is abandoned
@@ -27,9 +27,9 @@ local function record(handle, key, value)
   handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
 end
 
--- Calls llmgw.v1.Progress/FirstToken and does not wait. An id is under 126 bytes, so each length fits in one byte.
-local function tell_picker(handle, request_id)
-  local message = string.char(0x0a, #request_id) .. request_id
+-- Calls llmgw.v1.Progress/FirstToken and does not wait. A notice is under 126 bytes, so each length fits in one byte.
+local function tell_picker(handle, notice)
+  local message = string.char(0x0a, #notice) .. notice
   local headers = {
     [":method"] = "POST",
     [":path"] = "/llmgw.v1.Progress/FirstToken",

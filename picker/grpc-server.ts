@@ -1,5 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { Server, type UntypedHandleCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { Config } from '../common/config/schema.js';
@@ -7,6 +5,7 @@ import { listen, serviceDefinition } from '../common/grpc.js';
 import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
 import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
 import { ExternalProcessor } from '../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
+import { Coordination } from '../proto/gen/llmgw/v1/coordination_pb.js';
 import { Progress } from '../proto/gen/llmgw/v1/progress_pb.js';
 
 interface Handlers {
@@ -14,33 +13,44 @@ interface Handlers {
   readonly firstToken: UntypedHandleCall;
   readonly streamAccessLogs: UntypedHandleCall;
   readonly streamAggregatedResources: UntypedHandleCall;
+  readonly talk: UntypedHandleCall;
 }
 
-const healthNames = ['', ExternalProcessor.typeName];
+const services = [ExternalProcessor, AccessLogService, AggregatedDiscoveryService, Progress, Coordination];
 
-/** Time for requests in mid-decision to leave. Running streams need no picker, so there is no waiting for them. */
-const stopLimitMs = 500;
+/** Serves all that Envoy and the other pickers ask of a picker, and health, on one port. Only the process's end closes it. */
+export class GrpcServer {
+  isServing = false;
+  readonly #server: Server;
+  readonly #health = new HealthImplementation();
 
-/**
- * Serves all that Envoy asks of a picker, and health, on one port.
- * Returns the way to stop, after which the process must exit: without channelz, grpc-js cannot close busy connections.
- */
-export async function serveEnvoy({ picker, gateway }: Config, handlers: Handlers): Promise<() => Promise<void>> {
-  const server = new Server({
-    'grpc.enable_channelz': 0,
-    // A whole body with its envelope, or a batch of the access log.
-    'grpc.max_receive_message_length': gateway.max_body_size.bytes + 8 * 2 ** 20,
-  });
-  const health = new HealthImplementation(Object.fromEntries(healthNames.map((name) => [name, 'SERVING'])));
-  health.addToServer(server);
-  for (const service of [ExternalProcessor, AccessLogService, AggregatedDiscoveryService, Progress]) {
-    server.addService(serviceDefinition(service), { ...handlers });
+  constructor(
+    private readonly config: Config,
+    handlers: Handlers,
+  ) {
+    this.#server = new Server({
+      'grpc.enable_channelz': 0,
+      // A whole body with its envelope, or a batch of the access log.
+      'grpc.max_receive_message_length': config.gateway.max_body_size.bytes + 8 * 2 ** 20,
+    });
+    this.setServing(false);
+    this.#health.addToServer(this.#server);
+    for (const service of services) this.#server.addService(serviceDefinition(service), { ...handlers });
   }
 
-  await listen(server, 'picker.listen', picker);
+  listen(): Promise<void> {
+    return listen(this.#server, 'picker.listen', this.config.picker);
+  }
 
-  return async () => {
-    for (const name of healthNames) health.setStatus(name, 'NOT_SERVING');
-    await Promise.race([promisify(server.tryShutdown.bind(server))(), sleep(stopLimitMs)]);
-  };
+  /** It only changes what health checks are told. */
+  setServing(isServing: boolean): void {
+    this.isServing = isServing;
+    for (const name of ['', ExternalProcessor.typeName])
+      this.#health.setStatus(name, isServing ? 'SERVING' : 'NOT_SERVING');
+  }
+
+  /** The open ones go on. Envoy tries one that is refused on another picker. */
+  refuseNewStreams(): void {
+    this.#server.tryShutdown(() => undefined);
+  }
 }

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { randomInt } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import type { sendUnaryData } from '@grpc/grpc-js';
 import { collectDefaultMetrics, Registry } from 'prom-client';
@@ -6,7 +7,7 @@ import { type Address, formatAddress } from '../common/address.js';
 import { createProgram, flagOf, loopbackAddress, runProgram, stopSignal, urlOption } from '../common/cli.js';
 import { systemClock } from '../common/clock.js';
 import { missingEngineKeys, unusableTls } from '../common/config/host-checks.js';
-import { type Config, controlAddresses } from '../common/config/schema.js';
+import { type Config, controlAddresses, pickerAddresses } from '../common/config/schema.js';
 import { ConfigSource } from '../common/config/source.js';
 import { lockFolder } from '../common/folder-lock.js';
 import { createLogger } from '../common/logging.js';
@@ -17,21 +18,24 @@ import {
   FirstTokenResponseSchema,
 } from '../proto/gen/llmgw/v1/progress_pb.js';
 import { Dispatcher } from './admission/dispatcher.js';
+import { Peers } from './coordination/peers.js';
+import { Team } from './coordination/team.js';
 import { EndpointDiscovery } from './endpoints/eds.js';
 import { FleetUpdater } from './endpoints/fleet-updater.js';
 import { Fleet } from './endpoints/fleet.js';
 import { Scraper } from './endpoints/scraper.js';
 import { buildSnapshot } from './endpoints/snapshot.js';
 import { ExtProcService } from './extproc/service.js';
-import { serveEnvoy } from './grpc-server.js';
+import { GrpcServer } from './grpc-server.js';
 import { observe } from './link/observation.js';
 import { DecisionMetrics } from './metrics/decision-metrics.js';
 import { RequestMetrics } from './metrics/request-metrics.js';
 import { serveMetrics } from './metrics/server.js';
 import { registerStateMetrics } from './metrics/state-metrics.js';
 import { registerTenancyMetrics } from './metrics/tenancy-metrics.js';
+import { stopServing } from './shutdown.js';
 import { startTenants } from './tenants.js';
-import { readAccessLog } from './usage/access-log.js';
+import { AccessLog } from './usage/access-log.js';
 import { Settlement } from './usage/settlement.js';
 
 interface Options {
@@ -41,6 +45,7 @@ interface Options {
   readonly listen?: Address;
   readonly metricsListen?: Address;
   readonly control?: Address[];
+  readonly peers?: Address[];
   readonly redis?: string;
 }
 
@@ -69,12 +74,15 @@ async function run(options: Options): Promise<void> {
   const updater = new FleetUpdater(fleet, discovery, log);
   const dispatcher = new Dispatcher(fleet, systemClock, Math.random);
   const scraper = new Scraper(fleet, (replica) => dispatcher.replicaChanged(replica), log);
-  const { link, feed } = tenants;
+  const team = new Team({ fleet, dispatcher, clock: systemClock, seed: randomInt(2 ** 32) | 0 });
+  const peers = new Peers({ team, listen: config.picker.listen, tls: config.envoy.tls, log });
+  const [{ link, feed }, { requester }] = [tenants, team];
   let inForce = config;
   const apply = async (next = inForce): Promise<void> => {
     [inForce, log.level] = [next, next.log_level];
     await updater.update(buildSnapshot(next, feed?.placed));
-    dispatcher.fleetChanged();
+    team.fleetChanged();
+    peers.list(options.peers ?? next.envoy.pickers);
     scraper.watchNewReplicas();
   };
   await apply();
@@ -84,48 +92,56 @@ async function run(options: Options): Promise<void> {
 
   const registry = new Registry();
   const metrics = new DecisionMetrics(registry);
-  const extProc = new ExtProcService({ ...tenants.parts, fleet, dispatcher, metrics, clock: systemClock }, log);
+  const extProc = new ExtProcService({ ...tenants.parts, fleet, requester, metrics, clock: systemClock }, log);
   const settlement = new Settlement({
-    fleet,
-    dispatcher,
+    requester,
     accounting: tenants.parts.accounting,
     metrics: new RequestMetrics(registry),
     log,
   });
   registerTenancyMetrics(registry, tenants);
-  registerStateMetrics(registry, { fleet, dispatcher, extProc, config: source });
+  registerStateMetrics(registry, { fleet, team, dispatcher, extProc, config: source });
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
 
-  const metricsServer = await serveMetrics(
-    config.picker.metrics_listen,
-    registry,
-    () => (link?.isSynced ?? true) && (feed?.isSynced ?? true),
-  );
-  const stopServing = await serveEnvoy(config, {
+  const accessLog = new AccessLog(settlement, log);
+  const server = new GrpcServer(config, {
     process: extProc.serve.bind(extProc),
     streamAggregatedResources: discovery.serve.bind(discovery),
-    streamAccessLogs: (stream: Parameters<typeof readAccessLog>[0]) => readAccessLog(stream, settlement, log),
+    streamAccessLogs: accessLog.serve.bind(accessLog),
+    talk: peers.serve.bind(peers),
     firstToken: ({ request }: { request: FirstTokenRequest }, reply: sendUnaryData<FirstTokenResponse>) => {
-      dispatcher.firstToken(request.requestId);
+      requester.firstToken(request.notice);
       reply(null, create(FirstTokenResponseSchema));
     },
   });
+  const metricsServer = await serveMetrics(
+    config.picker.metrics_listen,
+    registry,
+    () => server.isServing && (link?.isSynced ?? true) && (feed?.isSynced ?? true),
+  );
+  await server.listen();
+  await peers.start();
+  // A coordinator that has not seen the engines' load would take a busy fleet for an idle one.
+  if (peers.hasAny) await until(() => scraper.hasSeenAll, 1000);
+  team.join();
+  server.setServing(true);
   source.watch(apply);
   updater.keepFresh();
-  log.info({ listen: formatAddress(config.picker.listen) }, 'picker ready');
+  log.info({ listen: formatAddress(config.picker.listen), peers: team.peerCount }, 'picker ready');
 
   log.info({ signal: await stopped }, 'picker stopping');
-  await stopServing();
+  await stopServing({ server, team, extProc, discovery, accessLog, drainMs: config.gateway.timeouts.drain.ms, log });
   await tenants.stop();
   await metricsServer.close();
   process.exit(0);
 }
 
-function withFlags({ picker, redis, ...config }: Config, options: Options): Config {
+function withFlags({ picker, envoy, redis, ...config }: Config, options: Options): Config {
   const { listen = picker.listen, metricsListen = picker.metrics_listen, control = picker.control } = options;
   return {
     ...config,
     picker: { ...picker, listen, metrics_listen: metricsListen, control },
+    envoy: { ...envoy, pickers: options.peers ?? envoy.pickers },
     redis: { ...redis, url: options.redis ?? redis.url },
   };
 }
@@ -135,6 +151,7 @@ await runProgram(
     .requiredOption('--config <file>', 'the config; reloaded when it changes, and on SIGHUP')
     .option('--data-dir <dir>', "where to keep the last good config, control's keys and the usage spool")
     .option('--control <addresses>', 'replaces picker.control', flagOf(controlAddresses))
+    .option('--peers <addresses>', 'the pickers to work with, in place of envoy.pickers', flagOf(pickerAddresses))
     .addOption(urlOption('redis', 'replaces redis.url'))
     .option('--listen <address>', 'replaces picker.listen', loopbackAddress)
     .option('--metrics-listen <address>', 'replaces picker.metrics_listen', loopbackAddress)

@@ -8,6 +8,7 @@ const tlsFiles = { ca: is.text, cert: is.text, key: is.text };
 export const mutualTls = is.mapping(tlsFiles);
 
 export const controlAddresses = is.addresses(8);
+export const pickerAddresses = is.addresses(256);
 
 const gateway = is.section({
   tls: is.mapping({ cert: is.text, key: is.text }).optional(),
@@ -26,7 +27,7 @@ const gateway = is.section({
 
 const envoy = is.section({
   admin_listen: is.listenAddress.prefault('127.0.0.1:9901'),
-  pickers: is.list(is.address, 256).min(1, 'must list at least one picker').optional(),
+  pickers: pickerAddresses.optional(),
   tls: mutualTls.optional(),
   max_heap: is.size('64MiB', '1024GiB').prefault('4GiB'),
   workers: is.integer(1, 256).optional(),

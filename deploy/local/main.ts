@@ -36,6 +36,7 @@ program
   .option('--port <n>', "the gateway's port; 0 takes free ports for every listener", integerFlag(0, 65535))
   .option('--data-dir <dir>', 'where all state lives', defaultDataDir)
   .option('--no-auth', 'accept requests without a key')
+  .option('--pickers <n>', 'how many pickers to run; more than one needs Redis', integerFlag(1, 32), 1)
   .addOption(urlOption('database', 'keep tenancy and usage in PostgreSQL, not in the data folder'))
   .addOption(urlOption('redis', "count limits in Redis, not in the picker's memory"))
   .option('--no-restart', 'leave a dead part dead and keep running, for failure drills')

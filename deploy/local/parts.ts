@@ -7,11 +7,10 @@ import { packagePath } from '../../common/package.js';
 import { EnvoyAdmin } from '../../envoy/admin.js';
 import { answers } from './local-call.js';
 import type { LocalNode } from './local-nodes.js';
+import type { PickerPorts, Ports } from './ports.js';
 import type { Part } from './supervisor.js';
 
-export interface Setup {
-  /** With the ports that were chosen. */
-  readonly config: Config;
+export interface Setup extends Ports {
   readonly configFile: string;
   readonly dataDir: string;
   readonly auth: boolean;
@@ -38,25 +37,31 @@ export function controlPart({ config, configFile, dataDir, database, nodes }: Se
   };
 }
 
-export function pickerUrl({ picker }: Config): string {
-  return `http://${formatAddress(locally(picker.metrics_listen))}`;
+export function pickerUrl({ metrics_listen }: PickerPorts): string {
+  return `http://${formatAddress(locally(metrics_listen))}`;
 }
 
-export function pickerPart({ config, configFile, dataDir, auth, redis }: Setup): Part {
+export function pickerPart({ config, configFile, dataDir, auth, redis, peers }: Setup, ports: PickerPorts): Part {
   const { picker, control } = config;
   return {
-    about: { role: 'picker', metrics: `${pickerUrl(config)}/metrics` },
+    about: {
+      role: 'picker',
+      name: ports.name,
+      listen: formatAddress(ports.listen),
+      metrics: `${pickerUrl(ports)}/metrics`,
+    },
     command: process.execPath,
     args: [
       packagePath('dist/picker/main.js'),
-      ...['--config', configFile, '--data-dir', join(dataDir, 'picker-1')],
+      ...['--config', configFile, '--data-dir', join(dataDir, ports.name)],
       ...['--control', (picker.control ?? [locally(control.listen)]).map(formatAddress).join()],
+      ...(peers ? ['--peers', peers.map(formatAddress).join()] : []),
       ...(auth ? [] : ['--no-auth']),
-      ...moved('--listen', picker.listen),
-      ...moved('--metrics-listen', picker.metrics_listen),
+      ...moved('--listen', ports.listen),
+      ...moved('--metrics-listen', ports.metrics_listen),
     ],
     env: { ...process.env, LLMGW_REDIS_URL: redis },
-    isReady: () => answers(`${pickerUrl(config)}/healthz`),
+    isReady: () => answers(`${pickerUrl(ports)}/healthz`),
   };
 }
 

@@ -101,13 +101,13 @@ export class Supervisor {
   }
 
   async #keepAlive(part: Part, first: Child): Promise<void> {
-    const { role, node } = part.about;
+    const { role, node, name } = part.about;
     let delayMs = restartDelayMs.first;
     for (let child = first; ;) {
       const startedMs = performance.now();
       const how = await child.ended;
       if (this.#stopping()) return;
-      this.log.error({ role, node, pid: child.process.pid }, `${role} ${how}`);
+      this.log.error({ role, node, name, pid: child.process.pid }, `${role} ${how}`);
       if (!this.options.restart) return;
 
       if (performance.now() - startedMs > restartDelayMs.max) delayMs = restartDelayMs.first;
@@ -115,7 +115,7 @@ export class Supervisor {
       if (this.#stopping()) return;
       delayMs = Math.min(2 * delayMs, restartDelayMs.max);
       child = this.#spawn(part);
-      this.log.info({ role, node, pid: child.process.pid }, `${role} restarted`);
+      this.log.info({ role, node, name, pid: child.process.pid }, `${role} restarted`);
     }
   }
 

@@ -19,7 +19,7 @@ import { answers } from './local-call.js';
 import { forgetOtherNodes, type NodeKind, prepareNodes } from './local-nodes.js';
 import { agentPart, controlPart, envoyPart, pickerPart, pickerUrl, type Setup, stopEnginesCommand } from './parts.js';
 import { awaitModels } from './placed-models.js';
-import { choosePorts } from './ports.js';
+import { choosePorts, type Ports } from './ports.js';
 import { Supervisor } from './supervisor.js';
 
 interface UpOptions {
@@ -28,6 +28,7 @@ interface UpOptions {
   readonly config?: string;
   readonly nodes?: NodeKind;
   readonly port?: number;
+  readonly pickers: number;
   readonly dataDir: string;
   readonly auth: boolean;
   readonly database?: string;
@@ -43,7 +44,8 @@ export async function up(options: UpOptions): Promise<void> {
   const dataDir = resolve(options.dataDir);
   lockFolder(dataDir, 'up');
   const configFile = options.config ?? (await writeConfig(options, dataDir));
-  const config = await prepareConfig(configFile, options);
+  const ports = await prepareConfig(configFile, options);
+  const { config } = ports;
   const kind = options.nodes ?? (options.model ? 'local' : (options.config ?? options.engine) ? 'none' : 'simulated');
   const nodes = await prepareNodes(kind, config, dataDir);
   const supervisor = new Supervisor({ restart: options.restart, stopped, cleanUp: stopEnginesCommand(nodes) }, log);
@@ -52,7 +54,7 @@ export async function up(options: UpOptions): Promise<void> {
     const hasRunBefore = await firstKey.wasShown();
     const isControlUp = await startParts(
       supervisor,
-      { ...options, config, configFile, dataDir, nodes },
+      { ...options, ...ports, configFile, dataDir, nodes },
       { envoyCommand, hasRunBefore, log },
     );
 
@@ -94,33 +96,37 @@ async function startParts(
   setup: Setup,
   { envoyCommand, hasRunBefore, log }: { envoyCommand: string; hasRunBefore: boolean; log: Logger },
 ): Promise<boolean> {
-  const { config, dataDir, nodes } = setup;
+  const { config, dataDir, nodes, pickers } = setup;
   const bootstrap = join(dataDir, 'envoy.yaml');
   await writeFile(bootstrap, renderBootstrap(config));
   // Agents start first, so that they stop last and control does not see its fleet vanish.
   for (const node of nodes) await supervisor.start(agentPart(node));
   const control = supervisor.start(controlPart(setup)).then(
     () =>
-      supervisor
-        .until('the picker has not reached control', () => answers(`${pickerUrl(config)}/readyz`))
-        .then(() => true),
+      Promise.all(
+        pickers.map((one) =>
+          supervisor.until(`${one.name} has not reached control`, () => answers(`${pickerUrl(one)}/readyz`)),
+        ),
+      ).then(() => true),
     (error: unknown) => {
       if (!hasRunBefore || !(error instanceof UnavailableError)) throw error;
       log.warn('control cannot reach its database; serving the keys of the last run');
       return false;
     },
   );
-  const gateway = supervisor
-    .start(pickerPart(setup))
-    .then(() => supervisor.start(envoyPart(config, envoyCommand, bootstrap)));
+  const gateway = Promise.all(pickers.toReversed().map((one) => supervisor.start(pickerPart(setup, one)))).then(() =>
+    supervisor.start(envoyPart(config, envoyCommand, bootstrap)),
+  );
   return (await Promise.all([control, gateway]))[0];
 }
 
-async function prepareConfig(file: string, { port, config: usersFile }: UpOptions): Promise<Config> {
+async function prepareConfig(file: string, { port, pickers, redis, config: usersFile }: UpOptions): Promise<Ports> {
   const loaded = await loadConfig(file);
   const { config } = loaded;
   loaded.reject([...missingEngineKeys(config), ...unusableTls(config)]);
-  return choosePorts(config, { port, mayMoveInternal: usersFile === undefined });
+  if (pickers > 1 && (redis ?? config.redis.url) === undefined)
+    throw new UserError('several pickers would each allow the whole of every limit; add --redis URL');
+  return choosePorts(config, { port, mayMoveInternal: usersFile === undefined, pickerCount: pickers });
 }
 
 /** Lets running requests finish, until the config's limit or a second signal. */

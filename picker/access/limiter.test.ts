@@ -1,7 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { expect, test } from 'vitest';
 import { UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
-import { VirtualPicker } from '../../test/harness/virtual-gateway.js';
+import { VirtualPicker } from '../../test/harness/virtual-picker.js';
 import { TenancyCopy } from '../link/tenancy-copy.js';
 import { MemoryCounters } from './counters/memory.js';
 import { Limiter } from './limiter.js';

@@ -12,6 +12,13 @@ export interface HigherDemand {
   readonly isActive: boolean;
 }
 
+/** A priority's demand as another picker is told it. */
+export interface Peak {
+  readonly priority: number;
+  readonly slots: number;
+  readonly ageMs: number;
+}
+
 const activeMs = 10_000;
 const peakDecayMs = 30_000;
 const memoryMs = 5 * 60_000;
@@ -26,6 +33,23 @@ export class Demand {
     demand.peak = Math.max(peakOf(demand, nowMs), demand.inflight + by);
     demand.inflight += by;
     demand.atMs = nowMs;
+  }
+
+  peaksAt(nowMs: number): Peak[] {
+    return [...this.#byPriority]
+      .map(([priority, demand]) =>
+        demand.inflight > 0
+          ? { priority, slots: peakOf(demand, nowMs), ageMs: 0 }
+          : { priority, slots: demand.peak, ageMs: nowMs - demand.atMs },
+      )
+      .filter(({ ageMs }) => ageMs <= memoryMs);
+  }
+
+  /** Of two accounts, the later stands. */
+  learn({ priority, slots, ageMs }: Peak, nowMs: number): void {
+    const known = this.#byPriority.get(priority);
+    if (known && (known.inflight > 0 || known.atMs >= nowMs - ageMs)) return;
+    this.#byPriority.set(priority, { inflight: 0, peak: slots, atMs: nowMs - ageMs });
   }
 
   isRunning(priority: number): boolean {

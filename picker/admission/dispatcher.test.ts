@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { ticket, VirtualPicker } from '../../test/harness/virtual-gateway.js';
+import { ticket, VirtualPicker } from '../../test/harness/virtual-picker.js';
 
 /** Requests are known by a name. With `max_concurrency: 1` and a ceiling of 0, exactly one runs at a time. */
 function setUp(admission = {}, endpoints: object[] = [{ max_concurrency: 1 }]) {

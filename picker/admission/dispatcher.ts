@@ -5,8 +5,8 @@ import type { Replica } from '../endpoints/replica.js';
 import { contextFor, type Eligible, findEligible } from '../scheduling/eligibility.js';
 import { bytesPerEntry } from '../scheduling/prefix/prefix-index.js';
 import { type Pick, Scheduler } from '../scheduling/scheduler.js';
-import type { Ticket } from '../scheduling/ticket.js';
-import { Demand } from './demand.js';
+import type { Prompt, Ticket } from '../scheduling/ticket.js';
+import { Demand, type Peak } from './demand.js';
 import { withRoom } from './headroom.js';
 import { Lease } from './lease.js';
 import { type Band, bandOf } from './policy.js';
@@ -37,6 +37,8 @@ type OnDecision = (decision: Decision) => void;
 
 /** Slots are kept free for minutes after a peak, so one request for a large batch must not make one. */
 const maxDemandSlots = 4;
+
+type ModelPeak = Peak & { readonly model: string };
 
 interface Room {
   readonly eligible: Eligible;
@@ -85,6 +87,29 @@ export class Dispatcher {
     }
     const arrival = { ticket, band, guest: onDecision, need: this.#needOf(ticket) };
     return this.#room.enter(arrival, this.fleet.snapshot.admission);
+  }
+
+  /** Leases a request that another dispatcher has sent to this replica. */
+  adopt(ticket: Ticket, replica: Replica): Lease {
+    return this.#lease(ticket, bandOf(this.fleet.snapshot.admission, ticket.band), replica, true);
+  }
+
+  /** Notes a prompt that another dispatcher has sent to this replica. */
+  remember(replica: Replica, prompt: Prompt): void {
+    this.#stateOf(replica.endpoint.model).scheduler.remember(replica, prompt);
+  }
+
+  get peaks(): ModelPeak[] {
+    const nowMs = this.clock.nowMs();
+    return [...this.#models].flatMap(([model, { demand }]) =>
+      demand.peaksAt(nowMs).map((peak) => ({ ...peak, model })),
+    );
+  }
+
+  /** Takes another dispatcher's `peaks`. */
+  learn(peaks: readonly ModelPeak[]): void {
+    for (const peak of peaks)
+      if (this.fleet.snapshot.models.has(peak.model)) this.#stateOf(peak.model).demand.learn(peak, this.clock.nowMs());
   }
 
   firstToken(requestId: string): void {
@@ -144,25 +169,29 @@ export class Dispatcher {
   #attempt(ticket: Ticket, band: Band, isStarving: boolean): Decision | undefined {
     const room = this.#findRoom(ticket, band, isStarving);
     if (!room) return { kind: 'rejection', reason: 'no_endpoint' };
-    const { name } = room.eligible.model;
-    const { scheduler, demand } = this.#stateOf(name);
+    const { scheduler } = this.#stateOf(room.eligible.model.name);
     const pick = room.admitting.length > 0 ? scheduler.pick(ticket, room.eligible, room.admitting) : undefined;
-    if (!pick) return undefined;
+    return pick && { kind: 'dispatch', ...pick, lease: this.#lease(ticket, band, pick.replicas[0], false) };
+  }
 
+  #lease(ticket: Ticket, { priority }: Band, replica: Replica, isAdopted: boolean): Lease {
+    const { model } = replica.endpoint;
+    const { scheduler, demand } = this.#stateOf(model);
     const slots = Math.min(ticket.sequences, maxDemandSlots);
-    demand.change(band.priority, slots, this.clock.nowMs());
-    const lease = new Lease(pick.replicas[0], ticket, {
+    demand.change(priority, slots, this.clock.nowMs());
+    const lease = new Lease(replica, ticket, {
       clock: this.clock,
       scheduler,
-      priority: band.priority,
-      onRoom: () => this.#revisit(name),
+      priority,
+      isAdopted,
+      onRoom: () => this.#revisit(model),
       onReleased: () => {
-        demand.change(band.priority, -slots, this.clock.nowMs());
+        demand.change(priority, -slots, this.clock.nowMs());
         this.#awaitingFirstToken.delete(ticket.requestId);
       },
     });
     if (lease.wantsFirstToken) this.#awaitingFirstToken.set(ticket.requestId, lease);
-    return { kind: 'dispatch', ...pick, lease };
+    return lease;
   }
 
   #revisit(model: string): void {

@@ -8,6 +8,8 @@ interface Lessor {
   readonly clock: Clock;
   readonly scheduler: Scheduler;
   readonly priority: number;
+  /** The request runs already, and its prefill is taken to be over. */
+  readonly isAdopted: boolean;
   /** The replica may have room that it did not have. */
   onRoom(): void;
   onReleased(): void;
@@ -43,9 +45,10 @@ export class Lease {
   ) {
     this.cachedTokens = lessor.scheduler.cachedTokens(replica, ticket);
     const prefillMs = replica.load.prefillMs(ticket.promptTokens - this.cachedTokens);
-    this.wantsFirstToken = ticket.streamed && prefillMs >= longPrefillMs;
+    this.wantsFirstToken = !lessor.isAdopted && ticket.streamed && prefillMs >= longPrefillMs;
     this.#placement = this.#place(replica);
-    replica.health.dispatched();
+    if (lessor.isAdopted) replica.load.adopted(this.#placement.work);
+    else replica.health.dispatched();
   }
 
   /** Envoy retried, and another replica is serving. */
@@ -76,6 +79,12 @@ export class Lease {
     this.#placement = undefined;
     this.lessor.onReleased();
     this.lessor.onRoom();
+  }
+
+  /** Releases it, though the request may still be running. */
+  disown(): void {
+    this.#placement?.replica.load.disowned(this.#placement.work);
+    this.release();
   }
 
   #place(replica: Replica): Placement {

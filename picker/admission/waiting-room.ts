@@ -96,7 +96,7 @@ export class WaitingRoom<Guest> {
     for (const model of ticket.models) lane.servedBy.add(model);
     const leaveLane = lane.queue.add(waiter);
     const freeSpace = this.#space.add(waiter);
-    const cancelExpiry = this.clock.after(band.ttlMs, () => {
+    const cancelExpiry = this.clock.after(Math.max(0, band.ttlMs - (ticket.waitedMs ?? 0)), () => {
       waiter.leave(false);
       this.onEvicted(waiter, 'ttl');
     });

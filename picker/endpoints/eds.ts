@@ -60,6 +60,12 @@ export class EndpointDiscovery {
     subscription.on('end', finish).on('cancelled', finish);
   }
 
+  /** Sends the Envoys to other pickers. */
+  hangUp(): void {
+    for (const subscription of this.#accepted.keys()) subscription.end();
+    this.#accepted.clear();
+  }
+
   #acknowledgement(): Promise<void> {
     return new Promise((resolve) => {
       const finish = (): void => {

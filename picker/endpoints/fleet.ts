@@ -38,7 +38,7 @@ export class Fleet {
   }
 
   get retired(): Replica[] {
-    return this.#retired.filter((replica) => replica.load.inflight > 0);
+    return this.#retired.filter(({ load, bookings }) => load.inflight > 0 || bookings > 0);
   }
 
   replicasOf(model: string): readonly Replica[] {

@@ -17,7 +17,7 @@ interface Scrape {
   readonly running: number;
   readonly waiting: number;
   readonly kvUsage: number | undefined;
-  /** Requests beyond this picker's own: another picker's, or a client's that goes to the engine directly. */
+  /** Requests beyond the leases: a dead picker's, or a client's that goes to the engine directly. */
   readonly foreign: number;
   readonly uncachedTokens: number;
 }
@@ -30,7 +30,7 @@ const initialPrefillTokensPerMs = 10;
 /** The first token of a smaller prefill times the network and a decode step, and shows only that the engine is no slower. */
 const measurablePrefill = { tokens: 1000, ms: 500 };
 
-/** One replica's load now: the last scrape, brought up to date by this picker's leases. */
+/** One replica's load now: the last scrape, brought up to date by the leases. Only its model's coordinator has any. */
 export class ReplicaLoad {
   // A decision reads these of every replica, and a lease changes those of one. So they are worked out on change.
   /** Running and waiting, ours and others', as the engine counts them: one for each sequence. */
@@ -119,6 +119,28 @@ export class ReplicaLoad {
     this.#sequences -= work.sequences;
     this.promptTokens -= work.promptTokens;
     this.#uncachedTokens -= work.uncachedTokens;
+    this.#derive();
+  }
+
+  /** Call after `add`. The last scrape has counted this request as someone else's, and it must not count twice. */
+  adopted(work: Work): void {
+    this.prefilled(work);
+    this.#countAsForeign(work, -1);
+  }
+
+  /** Call before `remove`. Until a scrape says otherwise, the request counts as someone else's, so that its slot is not given away. */
+  disowned(work: Work): void {
+    this.#sequencesDuringScrape -= work.sequences;
+    this.#countAsForeign(work, 1);
+  }
+
+  #countAsForeign({ sequences, uncachedTokens }: Work, sign: 1 | -1): void {
+    const scrape = this.#scrape;
+    this.#scrape = scrape && {
+      ...scrape,
+      foreign: Math.max(0, scrape.foreign + sign * sequences),
+      uncachedTokens: scrape.uncachedTokens - sign * uncachedTokens,
+    };
     this.#derive();
   }
 

@@ -2,6 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { Clock } from '../../common/clock.js';
 import { type Health, type HealthPolicy, ReplicaHealth } from './health.js';
 import { ReplicaLoad } from './load.js';
+import type { Ending } from '../usage/outcome.js';
 import type { Endpoint } from './endpoint.js';
 
 /** An endpoint and all that the picker has observed of it. It outlives snapshots. */
@@ -12,6 +13,8 @@ export class Replica {
   readonly seed: number;
   /** `ip:port`, once the host's name has resolved and Envoy has been told. */
   address: string | undefined;
+  /** The requests that this picker has sent to it, whichever picker has their leases. */
+  bookings = 0;
 
   constructor(
     public endpoint: Endpoint,
@@ -32,5 +35,32 @@ export class Replica {
 
   healthAt(nowMs: number): Health {
     return this.address === undefined ? 'down' : this.health.levelAt(nowMs);
+  }
+
+  ended(ending: Ending): void {
+    const { health } = this;
+    switch (ending) {
+      case 'completed':
+        health.succeeded();
+        this.load.completed();
+        break;
+      case 'engine_busy':
+        health.coolDown();
+        break;
+      case 'engine_error':
+        // A client can provoke a 500, so a single one costs the replica nothing.
+        health.failed();
+        break;
+      case 'engine_broke':
+      case 'engine_silent':
+        health.coolDown();
+        health.failed();
+        break;
+      case 'refused':
+      case 'cancelled':
+      case 'rejected':
+      case 'timed_out':
+        break;
+    }
   }
 }

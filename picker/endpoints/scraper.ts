@@ -31,6 +31,10 @@ export class Scraper {
     private readonly log: Logger,
   ) {}
 
+  get hasSeenAll(): boolean {
+    return this.fleet.replicas.every(({ health }) => health.hasAnswered || health.isRefusing);
+  }
+
   /** Call after every change to the fleet. A loop ends by itself when its replica leaves. */
   watchNewReplicas(): void {
     for (const replica of this.fleet.replicas) {

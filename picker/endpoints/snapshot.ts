@@ -5,6 +5,7 @@ import type { Placed } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 import type { Caller } from '../access/caller.js';
 import { type Price, priceOf } from '../access/price.js';
 import { type AdmissionPolicy, admissionPolicyOf } from '../admission/policy.js';
+import { coordinationKeys } from '../coordination/keys.js';
 import { RoutingProfile } from '../scheduling/routing-profile.js';
 import type { Endpoint } from './endpoint.js';
 import type { HealthPolicy } from './health.js';
@@ -35,6 +36,8 @@ export interface Model {
   /** Catalog names, in order of preference. */
   readonly fallbacks: readonly string[];
   readonly budgetFallback: string | undefined;
+  /** Chooses its coordinator. */
+  readonly coordinationKey: number;
   readonly price: Price;
   /** What a request without a cap reserves for each sequence. */
   readonly defaultOutputTokens: number;
@@ -53,6 +56,9 @@ export function buildSnapshot(inFile: Config, placed?: Placed): Snapshot {
   );
   const catalogNames = new Map(config.models.flatMap((model) => namesOf(model).map((name) => [name, model.name])));
   const inCatalog = (names: readonly string[]): string[] => names.flatMap((name) => catalogNames.get(name) ?? []);
+  const keys = coordinationKeys(
+    new Map(config.models.map((one) => [one.name, inCatalog([...one.fallbacks, one.budget_fallback ?? ''])])),
+  );
 
   const modelOf = (model: ModelConfig): Model => {
     const { name, fallbacks, endpoints, routing_profile = router.default_profile } = model;
@@ -63,6 +69,7 @@ export function buildSnapshot(inFile: Config, placed?: Placed): Snapshot {
       name,
       fallbacks: inCatalog(fallbacks),
       budgetFallback: model.budget_fallback,
+      coordinationKey: keys.get(name) ?? 0,
       price: priceOf(model),
       defaultOutputTokens: model.default_output_tokens,
       routingProfile,

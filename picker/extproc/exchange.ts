@@ -1,5 +1,5 @@
 import type { JsonObject } from '@bufbuild/protobuf';
-import type { Clock } from '../../common/clock.js';
+import type { CancelTimer, Clock } from '../../common/clock.js';
 import { type Api, healthPath, pickerNamespace } from '../../common/envoy-contract.js';
 import { asBuffer } from '../../common/grpc.js';
 import type {
@@ -13,8 +13,9 @@ import type { Purchase } from '../access/claim.js';
 import type { Counters } from '../access/counters/counters.js';
 import type { Grant, Limiter } from '../access/limiter.js';
 import { describeCaller } from '../access/me.js';
-import type { Decision, Dispatch, Dispatcher } from '../admission/dispatcher.js';
 import { type Band, bandOf } from '../admission/policy.js';
+import type { Answer, Assignment, Booking } from '../coordination/booking.js';
+import type { Requester } from '../coordination/requester.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
 import type { TenancyCopy } from '../link/tenancy-copy.js';
@@ -39,7 +40,7 @@ export interface ExchangeParts {
   readonly counters: Counters;
   readonly ledger: Ledger;
   readonly limiter: Limiter;
-  readonly dispatcher: Dispatcher;
+  readonly requester: Requester;
   readonly accounting: Accounting;
   readonly metrics: DecisionMetrics;
   readonly clock: Clock;
@@ -51,10 +52,11 @@ type Send = (make: () => ProcessingResponse | undefined) => void;
 type Phase =
   | { readonly name: 'start' }
   | { readonly name: 'authenticated'; readonly api: Api; readonly caller: Caller; readonly headers: HeaderMap }
-  | { readonly name: 'deciding' }
+  | { readonly name: 'reserving' }
+  | { readonly name: 'deciding'; readonly band: Band }
   | {
       readonly name: 'dispatched';
-      readonly dispatch: Dispatch;
+      readonly dispatch: Assignment;
       readonly queueMs: number;
       readonly grant: Grant;
       readonly streamed: boolean;
@@ -73,18 +75,26 @@ interface Pending extends Purchase {
 
 const maxErrorBytes = 2 ** 20;
 
+/** Most decisions come sooner than this, which saves a message. It is far below the time that Envoy waits unasked. */
+const promptDecisionMs = 250;
+
 /** One request, as Envoy shows it to the picker. The methods are Envoy's phases, in order. */
 export class Exchange {
   requestId = '';
   #phase: Phase = { name: 'start' };
   #note: RequestNote = {};
-  /** Gives up what the request holds at present: its upload timer, its place in the queue, or its lease. */
-  #letGo: (() => void) | undefined;
+  #cancelTimer: CancelTimer | undefined;
+  #booking: Booking | undefined;
 
   constructor(
     private readonly parts: ExchangeParts,
     private readonly send: Send,
   ) {}
+
+  /** Whether it would fail if the picker went now. */
+  get isUndecided(): boolean {
+    return this.#phase.name !== 'dispatched' && this.#phase.name !== 'ended';
+  }
 
   /** Authenticates, so that Envoy buffers no body for a stranger. */
   onRequestHeaders(message: HttpHeaders): ProcessingResponse | undefined {
@@ -120,7 +130,7 @@ export class Exchange {
 
     this.#phase = { name: 'authenticated', api: target.api, caller, headers };
     // Envoy's own limit on an upload would count the time in the queue too.
-    this.#letGo = this.parts.clock.after(snapshot.uploadLimitMs, () =>
+    this.#cancelTimer = this.parts.clock.after(snapshot.uploadLimitMs, () =>
       this.send(() => this.refuse(refuse(408, 'request_timeout', 'The request did not arrive in time.'))),
     );
     // The query goes too: some engines take options from it.
@@ -132,7 +142,7 @@ export class Exchange {
     const { api, caller, headers } = this.#expect('authenticated');
     const { fleet, limiter } = this.parts;
     const body = asBuffer(message.body);
-    this.#letGo?.();
+    this.#cancelTimer?.();
 
     const request = readRequest(body, fleet.snapshot.router, caller.cacheSalt);
     if (request.kind === 'refusal') return this.refuse(request);
@@ -143,34 +153,32 @@ export class Exchange {
     const ticket = ticketFor(fleet, { requestId: this.requestId, caller, model, headers, request });
     if (ticket.kind === 'refusal') return this.refuse(ticket);
 
-    this.#phase = { name: 'deciding' };
+    this.#phase = { name: 'reserving' };
     const pending = { api, caller, model, request, headers, body, band };
     this.#await(limiter.reserve(this.requestId, fleet.snapshot, pending), (grant) =>
-      grant.kind === 'refusal' ? this.refuse(grant) : this.#onGrant(grant, ticket, pending),
+      grant.kind === 'refusal' ? this.refuse(grant) : void this.#onGrant(grant, ticket, pending),
     );
     return undefined;
   }
 
-  /** Asks for a decision. To queue a request is to leave Envoy's message unanswered. */
-  #onGrant(grant: Grant, ticket: Ticket, pending: Pending): ProcessingResponse | undefined {
-    const { dispatcher, metrics, clock } = this.parts;
-    const askedAtMs = clock.nowMs();
-    const withdraw = dispatcher.decide({ ...ticket, models: grant.models }, (decision) =>
+  /** Asks the model's coordinator for a decision. To queue a request is to leave Envoy's message unanswered. */
+  #onGrant(grant: Grant, ticket: Ticket, pending: Pending): void {
+    const { requester, clock } = this.parts;
+    const [askedAtMs, { band }] = [clock.nowMs(), pending];
+    this.#phase = { name: 'deciding', band };
+    this.#booking = requester.book({ ...ticket, models: grant.models }, (decision) =>
       this.send(() => this.#onDecision(decision, clock.nowMs() - askedAtMs, grant, pending)),
     );
-    if (!withdraw) return undefined;
-    this.#letGo = () => {
-      withdraw();
-      metrics.clientLeft(pending.band.name);
-    };
-    return replies.keepWaiting(pending.band.ttlMs);
+    if (this.#booking.isWaiting)
+      this.#cancelTimer = clock.after(promptDecisionMs, () => this.send(() => replies.keepWaiting(band.ttlMs)));
   }
 
-  #onDecision(decision: Decision, queueMs: number, grant: Grant, pending: Pending): ProcessingResponse {
+  #onDecision(decision: Answer, queueMs: number, grant: Grant, pending: Pending): ProcessingResponse {
     const { fleet, tenancy, accounting, metrics } = this.parts;
     const { caller, model, request, headers, body, band } = pending;
-    // Bound, not wrapped: a closure made here would keep the body alive for as long as the stream runs.
-    this.#letGo = decision.kind === 'dispatch' ? decision.lease.release.bind(decision.lease) : undefined;
+    // Its closure would keep the body alive for as long as the stream runs.
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
     metrics.decided(
       { model: model.name, band: band.name, promptTokens: request.estimatedPromptTokens },
       decision,
@@ -187,7 +195,6 @@ export class Exchange {
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
     const note = { ...this.#note, model: served, dispatch: { bill, replicas, charge: decision.charge } };
     const reply = route(fleet.snapshot, {
-      requestId,
       body,
       request,
       band,
@@ -204,16 +211,16 @@ export class Exchange {
   /** Learns who served. The reply's body stays in Envoy, unless it is an engine's error. */
   onResponseHeaders(message: HttpHeaders, attributes: JsonObject = {}): ProcessingResponse {
     // Envoy's own refusals pass here too, such as that of a body that outgrew the limit.
-    if (this.#phase.name !== 'dispatched') return replies.continueResponse({});
+    if (this.#phase.name !== 'dispatched' || !this.#booking) return replies.continueResponse({});
     const { dispatch, queueMs, grant, streamed } = this.#phase;
     // The client's next request may arrive before this stream's end does.
     if (!streamed) this.parts.limiter.served(this.requestId);
-    const replica = followRetries(dispatch, attributes);
+    const replica = followRetries(dispatch, this.#booking, attributes);
     const headers = readHeaders(message);
     const set = { ...headersForClient(replica.endpoint, queueMs, dispatch.cacheDecision), ...grant.headers };
     if (headers.get(':status') === '200' && !message.endOfStream) return replies.continueResponse({ set });
 
-    dispatch.lease.notServed();
+    this.#booking.notServed();
     if (attributes['response.code_details'] !== 'via_upstream') return replies.continueResponse({ set });
     this.#phase = { name: 'engine-error', replica, headers };
     if (!message.endOfStream) return replies.askForResponseBody({ set });
@@ -227,9 +234,12 @@ export class Exchange {
 
   /** The reply ended, the client left or the engine failed. These look alike here; the access log tells them apart. */
   onEnd(): void {
+    if (this.#phase.name === 'deciding' && this.#booking?.isWaiting)
+      this.parts.metrics.clientLeft(this.#phase.band.name);
     this.#phase = { name: 'ended' };
     this.parts.limiter.ended(this.requestId);
-    this.#letGo?.();
+    this.#cancelTimer?.();
+    this.#booking?.end();
   }
 
   refuse({ status, error, retryAfterSeconds, headers }: Refusal): ProcessingResponse {

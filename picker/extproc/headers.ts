@@ -1,7 +1,7 @@
 // Which headers cross the gateway, in each direction.
 import { asBuffer } from '../../common/grpc.js';
 import type { HttpHeaders } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
-import type { Dispatch } from '../admission/dispatcher.js';
+import type { Assignment } from '../coordination/booking.js';
 import type { Endpoint } from '../endpoints/endpoint.js';
 import type { EngineError } from '../openai/engine-error.js';
 import type { Headers } from './replies.js';
@@ -24,7 +24,7 @@ export function headersToDrop(headers: ReadonlyMap<string, string>): string[] {
   return [...headers.keys()].filter((name) => !name.startsWith(':') && !forwarded.has(name));
 }
 
-export function headersForEngine({ replicas }: Dispatch, streamed: boolean): Headers {
+export function headersForEngine({ replicas }: Assignment, streamed: boolean): Headers {
   const { apiKey } = replicas[0].endpoint;
   // llama.cpp closes the connection after a stream but does not say so, and the next request would meet that close.
   const closes = streamed && replicas.some(({ endpoint }) => endpoint.engine === 'llamacpp');

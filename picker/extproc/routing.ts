@@ -4,8 +4,8 @@ import { destination, pickerNamespace, type RouteName } from '../../common/envoy
 import type { ProcessingResponse } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import type { Purchase } from '../access/claim.js';
 import type { Grant } from '../access/limiter.js';
-import type { Dispatch } from '../admission/dispatcher.js';
 import type { Band } from '../admission/policy.js';
+import type { Assignment, Booking } from '../coordination/booking.js';
 import type { Replica } from '../endpoints/replica.js';
 import type { Endpoint } from '../endpoints/endpoint.js';
 import type { Snapshot } from '../endpoints/snapshot.js';
@@ -16,18 +16,17 @@ import { headersForEngine } from './headers.js';
 import { routeRequest } from './replies.js';
 
 interface Routed {
-  readonly requestId: string;
   readonly body: Buffer;
   readonly request: InferenceRequest;
   readonly band: Band;
   readonly cacheSalt: string | undefined;
-  readonly dispatch: Dispatch;
+  readonly dispatch: Assignment;
   readonly note: RequestNote;
 }
 
 export function route(
   snapshot: Snapshot,
-  { requestId, body, request, band, cacheSalt, dispatch, note }: Routed,
+  { body, request, band, cacheSalt, dispatch, note }: Routed,
 ): ProcessingResponse {
   const { inject_usage, continuous_usage, forward_fields } = snapshot.router;
   const { endpoint } = dispatch.replicas[0];
@@ -46,7 +45,7 @@ export function route(
     [pickerNamespace]: {
       route: (request.streamed ? 'streamed' : 'whole') satisfies RouteName,
       withhold_usage: inject_usage && !request.wantsUsage,
-      ...(dispatch.lease.wantsFirstToken && { report_first_token: requestId }),
+      ...(dispatch.firstTokenNotice !== undefined && { report_first_token: dispatch.firstTokenNotice }),
       note: encodeNote(note),
     },
   });
@@ -56,7 +55,7 @@ export function billFor(
   { models }: Snapshot,
   { api, caller, model, request, band }: Purchase & { readonly band: Band },
   { epochMs, isHeld }: Grant,
-  { replicas, cacheDecision }: Dispatch,
+  { replicas, cacheDecision }: Assignment,
 ): Bill {
   const served = models.get(replicas[0].endpoint.model) ?? model;
   return {
@@ -80,17 +79,12 @@ function enginePriority({ takesPriority, engine }: Endpoint, band: Band, { admis
   return Math.max(band.priority, ...[...admission.bands.values()].map(({ priority }) => priority)) - band.priority;
 }
 
-/** Moves the lease to the replica that Envoy ended up on, and blames those that failed before it. */
-export function followRetries({ replicas, lease }: Dispatch, attributes: JsonObject): Replica {
+/** Moves the booking to the replica that Envoy ended up on, and blames those that failed before it. */
+export function followRetries({ replicas }: Assignment, booking: Booking, attributes: JsonObject): Replica {
   const index = replicas.findIndex(({ address }) => address === attributes['upstream.address']);
   const served = replicas[index] ?? replicas[0];
   // Envoy skips an address that it does not know without counting an attempt, and then no one is to blame.
-  if (index + 1 === attributes['upstream.request_attempt_count']) {
-    for (const { health } of replicas.slice(0, index)) {
-      health.coolDown();
-      health.failed();
-    }
-  }
-  lease.moveTo(served);
+  const failed = index + 1 === attributes['upstream.request_attempt_count'] ? replicas.slice(0, index) : [];
+  if (index > 0) booking.retried(served, failed);
   return served;
 }

@@ -10,20 +10,25 @@ import { continueTrailers } from './replies.js';
 
 /** Envoy opens one stream for each request, and keeps it until the reply ends. */
 export class ExtProcService {
-  openStreams = 0;
+  readonly #exchanges = new Set<Exchange>();
 
   constructor(
     private readonly parts: ExchangeParts,
     private readonly log: Logger,
   ) {}
 
-  serve(stream: ServerDuplexStream<ProcessingRequest, ProcessingResponse>): void {
-    let ended = false;
-    this.openStreams++;
+  get openStreams(): number {
+    return this.#exchanges.size;
+  }
 
+  get undecided(): number {
+    return [...this.#exchanges].filter(({ isUndecided }) => isUndecided).length;
+  }
+
+  serve(stream: ServerDuplexStream<ProcessingRequest, ProcessingResponse>): void {
     const send = (make: () => ProcessingResponse | undefined): void => {
       // A message can still be in the queue when its stream is cancelled, and a lease taken for it would never end.
-      if (ended) return;
+      if (!this.#exchanges.has(exchange)) return;
       try {
         const message = make();
         if (message) stream.write(message);
@@ -32,15 +37,14 @@ export class ExtProcService {
         stream.write(exchange.refuse(refuse(500, 'gateway_error', 'The gateway failed on this request.')));
       }
     };
-    const exchange = new Exchange(this.parts, send);
+    const exchange: Exchange = new Exchange(this.parts, send);
+    this.#exchanges.add(exchange);
     stream.on('data', (message: ProcessingRequest) => send(() => reply(exchange, message)));
 
     // `end` is Envoy's half of a graceful close, which must be answered or Envoy resets the stream. `cancelled` comes
     // once on every stream, however it ends.
     const finish = (): void => {
-      if (ended) return;
-      ended = true;
-      this.openStreams--;
+      if (!this.#exchanges.delete(exchange)) return;
       exchange.onEnd();
       stream.end();
     };

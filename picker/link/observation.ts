@@ -6,11 +6,11 @@ import type { Replica } from '../endpoints/replica.js';
 
 /** What control needs to know to drain a replica, and to tell a dead engine from a dead agent. */
 export function observe(fleet: Fleet, dispatcher: Dispatcher): Pick<Observation, 'replicas' | 'queues'> {
-  const describe = ({ endpoint: { id, model }, load }: Replica, condition: string): object => ({
+  const describe = ({ endpoint: { id, model }, bookings }: Replica, condition: string): object => ({
     id,
     model,
     condition,
-    inflight: load.inflight,
+    inflight: bookings,
   });
   const { replicas, queues } = create(ObservationSchema, {
     replicas: [

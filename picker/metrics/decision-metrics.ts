@@ -1,5 +1,5 @@
 import { Counter, Histogram, type Registry } from 'prom-client';
-import type { Decision } from '../admission/dispatcher.js';
+import type { Answer } from '../coordination/booking.js';
 
 interface Asked {
   readonly model: string;
@@ -44,7 +44,7 @@ export class DecisionMetrics {
     });
   }
 
-  decided({ model, band, promptTokens }: Asked, decision: Decision, waitedMs: number): void {
+  decided({ model, band, promptTokens }: Asked, decision: Answer, waitedMs: number): void {
     if (decision.kind === 'rejection') {
       if (decision.reason !== 'no_endpoint') this.#rejected.inc({ band, reason: decision.reason });
       return;
@@ -52,7 +52,7 @@ export class DecisionMetrics {
     const served = decision.replicas[0].endpoint.model;
     this.#wait.observe({ band, model }, waitedMs / 1000);
     this.#cacheDecisions.inc({ model: served, decision: decision.cacheDecision });
-    this.#matchRatio.observe({ model: served }, decision.lease.cachedTokens / Math.max(1, promptTokens));
+    this.#matchRatio.observe({ model: served }, decision.cachedTokens / Math.max(1, promptTokens));
   }
 
   clientLeft(band: string): void {

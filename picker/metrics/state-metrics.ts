@@ -4,6 +4,7 @@ import type { Registry } from 'prom-client';
 import { type Sample, sampleOnScrape } from '../../common/metrics.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
 import { saturationOf } from '../admission/headroom.js';
+import type { Team } from '../coordination/team.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import { conditions } from '../endpoints/health.js';
 import { candidateOf } from '../scheduling/candidate.js';
@@ -11,17 +12,26 @@ import { candidateOf } from '../scheduling/candidate.js';
 interface State {
   readonly dispatcher: Dispatcher;
   readonly fleet: Fleet;
+  readonly team: Team;
   readonly extProc: { readonly openStreams: number };
   readonly config: { readonly isCurrent: boolean };
 }
 
-export function registerStateMetrics(registry: Registry, { fleet, dispatcher, extProc, config }: State): void {
+export function registerStateMetrics(registry: Registry, { fleet, team, dispatcher, extProc, config }: State): void {
   const gauge = sampleOnScrape(registry);
+  const modelNames = (): string[] => [...new Set([...fleet.snapshot.models.values()].map(({ name }) => name))];
+  gauge('llmgw_peers', [], 'The pickers that this one works with, itself included.', () => [[[], team.peerCount + 1]]);
+  gauge('llmgw_coordinator', ['model'], '1 on the picker that decides for a model.', () =>
+    modelNames().map((model) => [[model], Number(team.coordinates(model))]),
+  );
   gauge('llmgw_endpoint_info', ['replica', 'model', 'pool', 'engine', 'url'], 'What each replica is.', () =>
     fleet.replicas.map(({ endpoint: { id, model, pool, engine, url } }) => [[id, model, pool, engine, url], 1]),
   );
-  gauge('llmgw_endpoint_inflight', ['replica'], "This picker's requests on a replica.", () =>
-    [...fleet.replicas, ...fleet.retired].map(({ endpoint, load }) => [[endpoint.id], load.inflight]),
+  gauge(
+    'llmgw_endpoint_inflight',
+    ['replica'],
+    "All pickers' requests on a replica, given by its model's coordinator.",
+    () => [...fleet.replicas, ...fleet.retired].map(({ endpoint, load }) => [[endpoint.id], load.inflight]),
   );
   gauge('llmgw_endpoint_state', ['replica', 'state'], "1 for a replica's present state.", () =>
     fleet.replicas.flatMap(({ endpoint, health }) =>
@@ -58,10 +68,9 @@ export function registerStateMetrics(registry: Registry, { fleet, dispatcher, ex
       }),
   );
   gauge('llmgw_admission_queue_depth', ['band', 'model'], 'Requests that wait in the picker.', () => {
-    const { models, admission } = fleet.snapshot;
-    const names = new Set([...models.values()].map(({ name }) => name));
+    const { bands } = fleet.snapshot.admission;
     return [
-      ...[...admission.bands.keys()].flatMap((band) => [...names].map((model): Sample => [[band, model], 0])),
+      ...[...bands.keys()].flatMap((band) => modelNames().map((model): Sample => [[band, model], 0])),
       ...[...dispatcher.usage.lanes].map(({ band, model, queue }): Sample => [[band.name, model], queue.size]),
     ];
   });

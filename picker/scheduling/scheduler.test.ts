@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { mix } from '../../common/random.js';
-import { ticket, VirtualPicker } from '../../test/harness/virtual-gateway.js';
+import { ticket, VirtualPicker } from '../../test/harness/virtual-picker.js';
 import { prefixKeyOf } from '../openai/prefix-key.js';
 
 const prompt = (text: string) => ({ prefix: prefixKeyOf([], [Buffer.from(text)]), promptTokens: text.length / 4 });

@@ -8,21 +8,24 @@ import { bytesPerEntry, PrefixIndex } from './prefix/prefix-index.js';
 import { sessionHome } from './prefix/session.js';
 import type { RoutingProfile } from './routing-profile.js';
 import { shortlistOf, sizeOf } from './shortlist.js';
-import type { Ticket } from './ticket.js';
+import type { Prompt, Ticket } from './ticket.js';
 
-export type CacheDecision =
-  /** It goes where its prefix is cached. */
-  | 'hit'
-  /** No replica has enough of it, and it goes to its session's. */
-  | 'session'
-  /** No replica has enough of it, and load decides. */
-  | 'miss_min_load'
-  /** A replica has it, but load counts for more. */
-  | 'balance_override'
-  /** The replica that has it cannot serve. */
-  | 'stale'
-  /** The index is off. */
-  | 'no_tree';
+export const cacheDecisions = [
+  // It goes where its prefix is cached.
+  'hit',
+  // No replica has enough of it, and it goes to its session's.
+  'session',
+  // No replica has enough of it, and load decides.
+  'miss_min_load',
+  // A replica has it, but load counts for more.
+  'balance_override',
+  // The replica that has it cannot serve.
+  'stale',
+  // The index is off.
+  'no_tree',
+] as const;
+
+type CacheDecision = (typeof cacheDecisions)[number];
 
 export interface Pick {
   /** In the order in which Envoy tries them. */
@@ -82,17 +85,17 @@ export class Scheduler {
   }
 
   /** Notes that the replica is about to cache this prompt. Returns the way to take that back. */
-  remember(replica: Replica, ticket: Ticket): () => void {
+  remember(replica: Replica, prompt: Prompt): () => void {
     const { router, endpoints } = this.fleet.snapshot;
     const { enabled, max_size, max_tree_size = Infinity } = router.prefix.approx_tree;
-    const blocksBefore = this.index.matchedBlocks(replica, ticket);
+    const blocksBefore = this.index.matchedBlocks(replica, prompt);
     if (enabled) {
-      this.index.record(replica, ticket, {
+      this.index.record(replica, prompt, {
         entries: Math.min(max_size.bytes / bytesPerEntry, max_tree_size) / endpoints.length,
         tokens: replica.load.cacheTokens ?? usualCacheTokens,
       });
     }
-    return () => this.index.retract(replica, ticket, blocksBefore);
+    return () => this.index.retract(replica, prompt, blocksBefore);
   }
 
   #usefulTokens(replica: Replica, ticket: Ticket): number {

@@ -7,11 +7,11 @@ export interface Ticket {
   /** The requested model, then the fallbacks that the caller may use. */
   readonly models: readonly string[];
   /** Absent means the default band. */
-  readonly band: string | undefined;
+  readonly band?: string;
   readonly tenant: string;
   /** Overrides each model's own. */
-  readonly routingProfile: string | undefined;
-  readonly pinnedReplica: string | undefined;
+  readonly routingProfile?: string;
+  readonly pinnedReplica?: string;
   readonly bodyBytes: number;
   readonly streamed: boolean;
   /** An estimate. */
@@ -19,8 +19,12 @@ export interface Ticket {
   /** How many the engine runs for it: its prompts times its choices. */
   readonly sequences: number;
   /** The client's cap on each. */
-  readonly maxOutputTokens: number | undefined;
+  readonly maxOutputTokens?: number;
   readonly prefix: PrefixKey;
   /** A hash of the tenant and its session's id. */
-  readonly session: number | undefined;
+  readonly session?: number;
+  /** In other coordinators' queues. It counts against the band's limit. */
+  readonly waitedMs?: number;
 }
+
+export type Prompt = Pick<Ticket, 'prefix' | 'promptTokens'>;

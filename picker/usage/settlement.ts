@@ -1,14 +1,11 @@
 import type { Logger } from '../../common/logging.js';
-import type { Dispatcher } from '../admission/dispatcher.js';
-import type { Fleet } from '../endpoints/fleet.js';
-import type { Replica } from '../endpoints/replica.js';
+import type { Requester } from '../coordination/requester.js';
 import type { RequestMetrics } from '../metrics/request-metrics.js';
 import type { Accounting } from './accounting.js';
-import type { Ending, Outcome } from './outcome.js';
+import type { Outcome } from './outcome.js';
 
 interface Parts {
-  readonly fleet: Fleet;
-  readonly dispatcher: Dispatcher;
+  readonly requester: Requester;
   readonly accounting: Accounting;
   readonly metrics: RequestMetrics;
   readonly log: Logger;
@@ -19,13 +16,9 @@ export class Settlement {
   constructor(private readonly parts: Parts) {}
 
   settle(outcome: Outcome): void {
-    const { fleet, dispatcher, accounting, metrics } = this.parts;
+    const { requester, accounting, metrics } = this.parts;
     accounting.settle(outcome);
-    const replica = outcome.replica && fleet.replica(outcome.replica.id);
-    // The id may have passed to another engine since.
-    if (replica && replica.address === outcome.replica.address) judge(replica, outcome.ending);
-    const { charge, usage } = outcome;
-    if (charge) dispatcher.settle(charge, (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0));
+    requester.report(outcome);
     metrics.record(outcome);
     this.#write(outcome);
   }
@@ -54,32 +47,5 @@ export class Settlement {
       },
       'request',
     );
-  }
-}
-
-function judge(replica: Replica, ending: Ending): void {
-  const { health } = replica;
-  switch (ending) {
-    case 'completed':
-      health.succeeded();
-      replica.load.completed();
-      break;
-    case 'engine_busy':
-      health.coolDown();
-      break;
-    case 'engine_error':
-      // A client can provoke a 500, so a single one costs the replica nothing.
-      health.failed();
-      break;
-    case 'engine_broke':
-    case 'engine_silent':
-      health.coolDown();
-      health.failed();
-      break;
-    case 'refused':
-    case 'cancelled':
-    case 'rejected':
-    case 'timed_out':
-      break;
   }
 }

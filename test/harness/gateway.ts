@@ -8,7 +8,15 @@ export interface Announcement {
   api_key: string | null;
   admin: string;
   admin_token: string;
-  processes: { role: string; pid: number; node?: string; metrics?: string; admin?: string }[];
+  processes: {
+    role: string;
+    pid: number;
+    node?: string;
+    name?: string;
+    listen?: string;
+    metrics?: string;
+    admin?: string;
+  }[];
 }
 
 type LogLine = Record<string, unknown>;
@@ -103,11 +111,7 @@ export class Gateway {
 
   /** The sum of the picker's series that have this name and these labels. */
   async metric(name: string, labels: Labels = {}): Promise<number> {
-    const text = await this.metricsText();
-    if (!text.includes(`# TYPE ${name.replace(/_(count|sum)$/, '')} `)) throw new Error(`there is no metric ${name}`);
-    return [...text.matchAll(new RegExp(`^${name}(\\{.*\\})? (\\S+)$`, 'gm'))]
-      .filter(([, found = '']) => Object.entries(labels).every(([key, value]) => found.includes(`${key}="${value}"`)))
-      .reduce((sum, [, , value]) => sum + Number(value), 0);
+    return sumOfSeries(await this.metricsText(), name, labels);
   }
 
   async envoyStat(name: string): Promise<number> {
@@ -147,6 +151,13 @@ export class Gateway {
     await this.command.stop();
     this.folder.remove();
   }
+}
+
+export function sumOfSeries(text: string, name: string, labels: Labels = {}): number {
+  if (!text.includes(`# TYPE ${name.replace(/_(count|sum)$/, '')} `)) throw new Error(`there is no metric ${name}`);
+  return [...text.matchAll(new RegExp(`^${name}(\\{.*\\})? (\\S+)$`, 'gm'))]
+    .filter(([, found = '']) => Object.entries(labels).every(([key, value]) => found.includes(`${key}="${value}"`)))
+    .reduce((sum, [, , value]) => sum + Number(value), 0);
 }
 
 export function copyEmptyStore(dataDir: string): void {

@@ -1,74 +1,12 @@
 import { Engine } from '../../agent/sim/model/engine.js';
 import { defaultEngineSettings, type EngineSettings } from '../../agent/sim/model/settings.js';
-import { parseConfig } from '../../common/config/load.js';
 import { seededRandom } from '../../common/random.js';
-import { VirtualClock } from '../../common/virtual-clock.js';
-import { type Dispatch, Dispatcher, type Rejection } from '../../picker/admission/dispatcher.js';
-import { Fleet } from '../../picker/endpoints/fleet.js';
-import type { Replica } from '../../picker/endpoints/replica.js';
+import { sum } from '../../common/sum.js';
+import type { Rejection } from '../../picker/admission/dispatcher.js';
+import type { Assignment } from '../../picker/coordination/booking.js';
 import { hurriedScrapeMs } from '../../picker/endpoints/scraper.js';
-import { buildSnapshot } from '../../picker/endpoints/snapshot.js';
 import type { Ticket } from '../../picker/scheduling/ticket.js';
-
-/** The picker's real decision code on virtual time, with nothing around it. Replicas are `r0`, `r1` … of the model `m`. */
-export class VirtualPicker {
-  readonly clock = new VirtualClock();
-  readonly fleet: Fleet;
-  readonly dispatcher: Dispatcher;
-
-  constructor(endpoints: readonly object[], router: object = {}, seed = 1) {
-    this.fleet = new Fleet(snapshotOf(endpoints, router), this.clock);
-    this.dispatcher = new Dispatcher(this.fleet, this.clock, seededRandom(seed));
-    this.#adopt(this.fleet.snapshot);
-  }
-
-  /** An endpoint that is undefined leaves its id unused. */
-  reconfigure(endpoints: readonly (object | undefined)[], router: object = {}): void {
-    this.#adopt(snapshotOf(endpoints, router));
-  }
-
-  scrape(replica: Replica, load: Parameters<Replica['load']['scraped']>[0]): void {
-    replica.load.scrapeStarted();
-    replica.load.scraped(load);
-    this.dispatcher.replicaChanged(replica);
-  }
-
-  #adopt(snapshot: Fleet['snapshot']): void {
-    this.fleet.adopt(snapshot, new Map(snapshot.endpoints.map(({ url }) => [url, url])));
-    this.dispatcher.fleetChanged();
-  }
-}
-
-function snapshotOf(endpoints: readonly (object | undefined)[], router: object): Fleet['snapshot'] {
-  const listed = endpoints.flatMap((fields, i) =>
-    fields ? { id: `r${i}`, url: `http://127.0.0.1:${i + 1}`, ...fields } : [],
-  );
-  return buildSnapshot(
-    parseConfig('config', JSON.stringify({ router, models: [{ name: 'm', endpoints: listed }] })).config,
-  );
-}
-
-let ticketsMade = 0;
-
-export function ticket(fields: Partial<Ticket> = {}): Ticket {
-  return {
-    kind: 'ticket',
-    requestId: `${ticketsMade++}`,
-    models: ['m'],
-    band: undefined,
-    tenant: 'tenant',
-    routingProfile: undefined,
-    pinnedReplica: undefined,
-    bodyBytes: 100,
-    streamed: true,
-    promptTokens: 10,
-    sequences: 1,
-    maxOutputTokens: undefined,
-    prefix: { hashes: [], bytes: 40 },
-    session: undefined,
-    ...fields,
-  };
-}
+import { type Member, VirtualTeam } from './virtual-team.js';
 
 export interface Served {
   readonly kind: 'served';
@@ -77,76 +15,137 @@ export interface Served {
   readonly cachedTokens: number;
 }
 
+export interface Pickers {
+  /** For each picker, its weight in the traffic of a band or a tenant, or under `*` in all other traffic. */
+  readonly weights: Readonly<Record<string, readonly number[]>> & { readonly '*': readonly number[] };
+  /** They do not know of each other. */
+  readonly areSolitary?: boolean;
+  /** This often the coordinator falls silent, and two seconds later a new picker starts in its place. */
+  readonly failsEveryMs?: number;
+}
+
 export interface VirtualSetup {
   readonly replicas: number;
   readonly engine?: Partial<EngineSettings>;
   readonly router?: object;
   /** Leaves `max_concurrency` out, so that the picker must learn it. */
   readonly hidesSlots?: boolean;
+  readonly pickers?: Pickers;
 }
 
-/** How long news takes to reach the picker: a call or a stream's end, and an entry of the access log. */
+interface Job {
+  readonly promptTokens?: number;
+  readonly outputTokens: number;
+  readonly blockIds?: readonly number[];
+}
+
+type OnEnd = (end: Served | Rejection) => void;
+
+/** How long news takes to reach a picker: a call or a stream's end, and an entry of the access log. */
 const delayMs = { notice: 1, log: 100 };
+const downMs = 2000;
 
-/** That picker in front of the simulator's engine model. It knows only what a real one would be told, and as late. */
-export class VirtualGateway extends VirtualPicker {
-  readonly engines = new Map<Replica, Engine>();
+/** The pickers' own code in front of the simulator's engine model. They know only what real ones would be told, and as late. */
+export class VirtualGateway extends VirtualTeam {
+  readonly #engines = new Map<string, Engine>();
+  readonly #pickers: Pickers;
+  readonly #spread = seededRandom(7);
+  /** The way to refuse each request that waits, as Envoy would when its picker has gone. */
+  readonly #waiting = new Map<() => void, Member>();
 
-  constructor({ replicas, engine, router, hidesSlots }: VirtualSetup) {
+  constructor({ replicas, engine, router, hidesSlots, pickers = { weights: { '*': [1] } } }: VirtualSetup) {
     const settings = { ...defaultEngineSettings, ...engine };
     super(Array(replicas).fill({ max_concurrency: hidesSlots ? undefined : settings.slots }), router);
-    for (const [i, replica] of this.fleet.replicas.entries()) {
-      const model = new Engine(settings, this.clock);
-      this.engines.set(replica, model);
-      const intervalMs = this.fleet.snapshot.router.scrape_interval.ms;
-      const scrape = (waitMs: number): void => {
-        this.scrape(replica, { ...model.stats(), cacheTokens: model.capacityTokens });
-        this.clock.after(replica.load.wantsScrape ? hurriedScrapeMs : waitMs, () => scrape(intervalMs));
-      };
-      scrape((intervalMs * (i + 1)) / replicas);
-    }
+    this.#pickers = pickers;
+    for (let i = 0; i < replicas; i++) this.#engines.set(`r${i}`, new Engine(settings, this.clock));
+    for (const i of pickers.weights['*'].keys()) this.#startPicker(i);
+    if (this.members.length > 1) this.clock.advance(1000);
+    if (pickers.failsEveryMs) this.#failAfter(pickers.failsEveryMs - this.clock.nowMs());
   }
 
-  send(
-    sent: Ticket,
-    work: { promptTokens?: number; outputTokens: number; blockIds?: readonly number[] },
-    onEnd: (end: Served | Rejection) => void,
-  ): void {
-    const startMs = this.clock.nowMs();
-    const run = ({ replicas: [replica], lease, charge }: Dispatch): void => {
-      let ttftMs: number | undefined;
-      const request = {
-        promptTokens: work.promptTokens ?? sent.promptTokens,
-        outputTokens: work.outputTokens,
-        blockHashes: work.blockIds ?? [],
-      };
-      this.engines.get(replica)?.submit(request, {
-        onToken: (count) => {
-          if (count > 1) return;
-          ttftMs = this.clock.nowMs() - startMs;
-          if (lease.wantsFirstToken) this.clock.after(delayMs.notice, () => this.dispatcher.firstToken(sent.requestId));
-        },
-        onFinish: (cachedTokens) => {
-          const served = { replica: replica.endpoint.id, ttftMs: ttftMs ?? this.clock.nowMs() - startMs, cachedTokens };
-          this.clock.after(delayMs.notice, () => {
-            lease.release();
-            onEnd({ kind: 'served', ...served });
-          });
-          this.clock.after(delayMs.log, () => {
-            replica.load.completed();
-            if (charge) this.dispatcher.settle(charge, request.promptTokens + work.outputTokens);
-          });
-        },
+  send(sent: Ticket, job: Job, onEnd: OnEnd): void {
+    const [startMs, member] = [this.clock.nowMs(), this.#anyPicker(sent)];
+    const refuse = (): void => onEnd({ kind: 'rejection', reason: 'no_endpoint' });
+    this.#waiting.set(refuse, member);
+    const booking = member.team.requester.book(sent, (answer) => {
+      if (!this.#waiting.delete(refuse)) return;
+      if (answer.kind === 'rejection') return onEnd(answer);
+      this.#run(answer, { promptTokens: sent.promptTokens, ...job }, startMs, (served) => {
+        booking.end();
+        onEnd(served);
       });
-    };
-    this.dispatcher.decide(sent, (decision) => (decision.kind === 'dispatch' ? run(decision) : onEnd(decision)));
+    });
   }
 
   /** Prompt and output tokens that the engines have got through so far. */
   get work(): number {
-    return [...this.engines.values()].reduce(
-      (sum, one) => sum + one.stats().promptTokens + one.stats().generatedTokens,
-      0,
+    return sum([...this.#engines.values()].map((one) => one.stats().promptTokens + one.stats().generatedTokens));
+  }
+
+  #run(assignment: Assignment, job: Job & { promptTokens: number }, startMs: number, onEnd: OnEnd): void {
+    const { replicas, firstTokenNotice, charge } = assignment;
+    const [{ endpoint, address = '' }] = replicas;
+    const { promptTokens, outputTokens, blockIds: blockHashes = [] } = job;
+    const anyRequester = () => this.#anyPicker().team.requester;
+    let ttftMs: number | undefined;
+    this.#engines.get(endpoint.id)?.submit(
+      { promptTokens, outputTokens, blockHashes },
+      {
+        onToken: (count) => {
+          if (count > 1) return;
+          ttftMs = this.clock.nowMs() - startMs;
+          if (firstTokenNotice) this.clock.after(delayMs.notice, () => anyRequester().firstToken(firstTokenNotice));
+        },
+        onFinish: (cachedTokens) => {
+          const served = { replica: endpoint.id, ttftMs: ttftMs ?? this.clock.nowMs() - startMs, cachedTokens };
+          this.clock.after(delayMs.notice, () => onEnd({ kind: 'served', ...served }));
+          const usage = { promptTokens, completionTokens: outputTokens, cachedTokens, estimated: false };
+          const outcome = {
+            model: 'm',
+            replica: { ...endpoint, address },
+            ending: 'completed',
+            charge,
+            usage,
+          } as const;
+          this.clock.after(delayMs.log, () => anyRequester().report(outcome));
+        },
+      },
     );
+  }
+
+  #anyPicker({ band = '', tenant = '' }: Partial<Ticket> = {}): Member {
+    const { weights } = this.#pickers;
+    const shares = (weights[band] ?? weights[tenant] ?? weights['*']).map((weight, i) =>
+      // Traffic that is kept to one picker goes to the others while that is down.
+      this.members[i].isAlive ? weight + 1e-9 : 0,
+    );
+    let left = this.#spread() * sum(shares);
+    return this.members[shares.findIndex((share) => (left -= share) < 0)];
+  }
+
+  #startPicker(index: number): void {
+    const member = this.start(index, { isSolitary: this.#pickers.areSolitary });
+    const intervalMs = member.fleet.snapshot.router.scrape_interval.ms;
+    for (const [i, replica] of member.fleet.replicas.entries()) {
+      const model = this.#engines.get(replica.endpoint.id);
+      const scrape = (waitMs: number): void => {
+        if (!member.isAlive || !model) return;
+        member.scrape(replica, { ...model.stats(), cacheTokens: model.capacityTokens });
+        this.clock.after(replica.load.wantsScrape ? hurriedScrapeMs : waitMs, () => scrape(intervalMs));
+      };
+      scrape((intervalMs * (i + 1)) / this.#engines.size);
+    }
+    member.team.join();
+  }
+
+  #failAfter(waitMs: number): void {
+    this.clock.after(waitMs, () => {
+      const [victim] = this.coordinators;
+      victim.isAlive = false;
+      for (const [refuse, member] of [...this.#waiting])
+        if (member === victim && this.#waiting.delete(refuse)) refuse();
+      this.clock.after(downMs, () => this.#startPicker(this.members.indexOf(victim)));
+      this.#failAfter(this.#pickers.failsEveryMs ?? Infinity);
+    });
   }
 }

@@ -1,4 +1,4 @@
-import type { Ticket } from '../ticket.js';
+import type { Prompt } from '../ticket.js';
 import { tokensIn } from './blocks.js';
 
 /** What an entry costs in the two maps that hold it, with their unused room, as measured on Node 20. */
@@ -8,8 +8,6 @@ export interface CacheLimits {
   readonly entries: number;
   readonly tokens: number;
 }
-
-type Prompt = Pick<Ticket, 'prefix' | 'promptTokens'>;
 
 interface Cache {
   /** Each block's tokens by its hash, least recently used first. */

@@ -2,7 +2,7 @@
 import { seededRandom } from '../../../common/random.js';
 import type { Lease } from '../../../picker/admission/lease.js';
 import { prefixKeyOf } from '../../../picker/openai/prefix-key.js';
-import { ticket, VirtualPicker } from '../../harness/virtual-gateway.js';
+import { ticket, VirtualPicker } from '../../harness/virtual-picker.js';
 import { median } from '../statistics.js';
 
 const slots = 32;

@@ -1,5 +1,6 @@
 import { seededRandom } from '../../../common/random.js';
-import { ticket, VirtualGateway } from '../../harness/virtual-gateway.js';
+import { type Pickers, VirtualGateway } from '../../harness/virtual-gateway.js';
+import { ticket } from '../../harness/virtual-picker.js';
 
 interface Tenant {
   readonly clients: number;
@@ -22,9 +23,9 @@ export const greedyTenants: Record<string, Tenant> = {
 };
 
 /** The greedy tenant's tokens over the modest one's, on virtual time, once both have a backlog. */
-export function measureShares(greedy: Tenant, { seconds = 300 } = {}): number {
+export function measureShares(greedy: Tenant, pickers?: Pickers): number {
   const router = { admission: { queue_ttl: '50m' } };
-  const gateway = new VirtualGateway({ replicas: 2, engine: { blockSize: 128 }, router });
+  const gateway = new VirtualGateway({ replicas: 2, engine: { blockSize: 128 }, router, pickers });
   const random = seededRandom(1);
   const tokens = { greedy: 0, modest: 0 };
   for (const [tenant, shape] of [
@@ -45,6 +46,6 @@ export function measureShares(greedy: Tenant, { seconds = 300 } = {}): number {
   // The first to arrive filled the engines before there was any backlog.
   gateway.clock.advance(30_000);
   Object.assign(tokens, { greedy: 0, modest: 0 });
-  gateway.clock.advance(seconds * 1000);
+  gateway.clock.advance(300_000);
   return tokens.greedy / tokens.modest;
 }

@@ -1,5 +1,6 @@
 import { seededRandom } from '../../../common/random.js';
-import { ticket, VirtualGateway, type VirtualSetup } from '../../harness/virtual-gateway.js';
+import { VirtualGateway, type VirtualSetup } from '../../harness/virtual-gateway.js';
+import { ticket } from '../../harness/virtual-picker.js';
 import { quantile } from '../statistics.js';
 import { exponential } from './trace.js';
 
@@ -92,7 +93,7 @@ export function worstIsolation(flood: Flood): Isolation {
   return runs.reduce((worst, run) => (ratio(run) > ratio(worst) ? run : worst));
 }
 
-const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
+export const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
   ...standardFlood,
   fleet: { ...standardFlood.fleet, ...changes.fleet },
   bronze: { ...standardFlood.bronze, ...changes.bronze },

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { mix } from '../../../common/random.js';
-import { ticket, VirtualPicker } from '../../harness/virtual-gateway.js';
+import { ticket, VirtualPicker } from '../../harness/virtual-picker.js';
 
 interface IndexMemory {
   readonly prompts: number;

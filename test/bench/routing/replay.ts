@@ -3,7 +3,8 @@ import { defaultEngineSettings } from '../../../agent/sim/model/settings.js';
 import { UserError } from '../../../common/errors.js';
 import { readRequest } from '../../../picker/openai/request.js';
 import type { Ticket } from '../../../picker/scheduling/ticket.js';
-import { type Served, ticket, VirtualGateway, type VirtualSetup } from '../../harness/virtual-gateway.js';
+import { type Pickers, type Served, VirtualGateway, type VirtualSetup } from '../../harness/virtual-gateway.js';
+import { ticket } from '../../harness/virtual-picker.js';
 import { quantile, sum } from '../statistics.js';
 import { policies, type PolicyName } from './policies.js';
 import { bodyOf, type Trace } from './trace.js';
@@ -47,12 +48,12 @@ export class Replay {
     });
   }
 
-  under(policy: PolicyName, { replicas, cacheTokens, slots, speed }: FleetShape): Replayed {
+  under(policy: PolicyName, { replicas, cacheTokens, slots, speed }: FleetShape, pickers?: Pickers): Replayed {
     const longest = this.trace.requests.reduce((most, one) => Math.max(most, one.promptTokens + one.outputTokens), 0);
     if (longest + this.trace.blockTokens > cacheTokens) {
       throw new UserError(`${this.trace.name} has a request of ${longest} tokens; raise --cache-tokens`);
     }
-    const setup = { replicas, engine: { kvTokens: cacheTokens, slots }, router: policies[policy] };
+    const setup = { replicas, engine: { kvTokens: cacheTokens, slots }, router: policies[policy], pickers };
     return this.#run(setup, speed, policy === 'session affinity');
   }
 

@@ -1,0 +1,109 @@
+import type { Charge, Rejection } from '../admission/dispatcher.js';
+import type { Replica } from '../endpoints/replica.js';
+import type { Pick } from '../scheduling/scheduler.js';
+import type { Ticket } from '../scheduling/ticket.js';
+import type { Journal } from './journal.js';
+import type { ToCoordinator } from './messages.js';
+
+/** A picker that decides, as a requester reaches it. It may be the requester's own. */
+export interface Coordinator {
+  readonly seed: number;
+  send(message: ToCoordinator): void;
+}
+
+export interface Assignment extends Pick {
+  readonly kind: 'dispatch';
+  readonly cachedTokens: number;
+  readonly charge: Charge | undefined;
+  /** If the first token is to be reported: what Envoy must say. */
+  readonly firstTokenNotice: string | undefined;
+}
+
+export type Answer = Assignment | Rejection;
+
+export interface Desk {
+  readonly journal: Journal;
+  /** The open bookings, by their present numbers. */
+  readonly bookings: Map<number, Booking>;
+  nextId(): number;
+}
+
+/**
+ * One request's place in the queue, and then on a replica. It is the record that counts: the coordinator has only a copy, which
+ * the booking can give to another at any time. Whoever holds it must end it; ending twice is harmless.
+ */
+export class Booking {
+  #held: { readonly id: number; readonly by: Coordinator } | undefined;
+  #replica: Replica | undefined;
+  #wasServed = true;
+  #hasEnded = false;
+
+  constructor(
+    private readonly desk: Desk,
+    readonly ticket: Ticket,
+    private readonly askedAtMs: number,
+    /** Dropped once it has been called, since it holds the request's body. */
+    private onAnswer: ((answer: Answer) => void) | undefined,
+  ) {}
+
+  get isWaiting(): boolean {
+    return this.onAnswer !== undefined;
+  }
+
+  get coordinator(): Coordinator | undefined {
+    return this.#held?.by;
+  }
+
+  /** Envoy ended up on another replica than the first. */
+  retried(replica: Replica, failed: readonly Replica[]): void {
+    if (!this.#held) return;
+    this.#runOn(replica);
+    const ids = failed.map(({ endpoint }) => endpoint.id);
+    this.#held.by.send({ kind: 'retried', id: this.#held.id, replica: replica.endpoint.id, failed: ids });
+  }
+
+  /** The replica gave an error, so it has not cached the prompt. */
+  notServed(): void {
+    this.#wasServed = false;
+    this.#held?.by.send({ kind: 'not-served', id: this.#held.id });
+  }
+
+  end(): void {
+    if (this.#replica && this.#wasServed) this.desk.journal.add(this.#replica.endpoint, this.ticket);
+    this.#runOn(undefined);
+    [this.#hasEnded, this.onAnswer] = [true, undefined];
+    this.takeBack('end');
+  }
+
+  answered(answer: Answer): void {
+    const { onAnswer } = this;
+    this.onAnswer = undefined;
+    if (answer.kind === 'dispatch') this.#runOn(answer.replicas[0]);
+    else this.end();
+    onAnswer?.(answer);
+  }
+
+  takeBack(kind: 'end' | 'moved'): void {
+    if (!this.#held) return;
+    const { id, by } = this.#held;
+    this.#held = undefined;
+    this.desk.bookings.delete(id);
+    by.send({ kind, id });
+  }
+
+  /** The number is new each time, so that a late answer from an earlier coordinator finds no booking. */
+  giveTo(coordinator: Coordinator, nowMs: number): void {
+    if (this.#hasEnded) return;
+    const [id, { ticket }] = [this.desk.nextId(), this];
+    this.#held = { id, by: coordinator };
+    this.desk.bookings.set(id, this);
+    if (this.#replica) coordinator.send({ kind: 'adopt', id, ticket, replica: this.#replica.endpoint.id });
+    else coordinator.send({ kind: 'ask', id, ticket: { ...ticket, waitedMs: nowMs - this.askedAtMs } });
+  }
+
+  #runOn(replica: Replica | undefined): void {
+    if (this.#replica) this.#replica.bookings--;
+    if (replica) replica.bookings++;
+    this.#replica = replica;
+  }
+}

@@ -1,0 +1,92 @@
+// What a requester and a coordinator say to each other. Pickers of two versions meet in an upgrade: add only optional fields.
+import { z } from 'zod';
+import { cacheDecisions } from '../scheduling/scheduler.js';
+import type { Ticket } from '../scheduling/ticket.js';
+import { endings } from '../usage/outcome.js';
+
+const prompt = {
+  promptTokens: z.number(),
+  prefix: z.object({ hashes: z.array(z.number()).readonly(), bytes: z.number() }),
+};
+
+const ticket: z.ZodType<Ticket> = z.object({
+  kind: z.literal('ticket'),
+  requestId: z.string(),
+  models: z.array(z.string()).readonly(),
+  band: z.string().optional(),
+  tenant: z.string(),
+  routingProfile: z.string().optional(),
+  pinnedReplica: z.string().optional(),
+  bodyBytes: z.number(),
+  streamed: z.boolean(),
+  sequences: z.number(),
+  maxOutputTokens: z.number().optional(),
+  session: z.number().optional(),
+  waitedMs: z.number().optional(),
+  ...prompt,
+});
+
+const charge = z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() });
+
+/** The requester numbers its bookings, and gives one a new number each time that it moves. */
+const id = z.number();
+
+/** Only says that the sender is there. */
+const beat = z.object({ kind: z.literal('beat') });
+
+export const toCoordinator = z.discriminatedUnion('kind', [
+  beat,
+  z.object({ kind: z.literal('hello'), seed: z.number() }),
+  z.object({ kind: z.literal('ask'), id, ticket }),
+  /** A request that another coordinator has dispatched. */
+  z.object({ kind: z.literal('adopt'), id, ticket, replica: z.string() }),
+  /** Envoy ended up on this replica, after those others had failed. */
+  z.object({ kind: z.literal('retried'), id, replica: z.string(), failed: z.array(z.string()) }),
+  z.object({ kind: z.literal('not-served'), id }),
+  z.object({ kind: z.literal('end'), id }),
+  /** The booking goes to another coordinator. */
+  z.object({ kind: z.literal('moved'), id }),
+  /** A prompt that was served under another coordinator. */
+  z.object({ kind: z.literal('cached'), replica: z.string(), ...prompt }),
+  // Envoy tells these two to any picker, which passes them on.
+  z.object({ kind: z.literal('first-token'), requestId: z.string() }),
+  z.object({
+    kind: z.literal('outcome'),
+    replica: z.object({ id: z.string(), address: z.string() }).optional(),
+    ending: z.enum(endings),
+    charge: charge.optional(),
+    usedTokens: z.number(),
+  }),
+]);
+
+export const toRequester = z.discriminatedUnion('kind', [
+  beat,
+  z.object({
+    kind: z.literal('status'),
+    seed: z.number(),
+    /** False while it starts and while it stops. */
+    isAvailable: z.boolean(),
+  }),
+  z.object({
+    kind: z.literal('demand'),
+    peaks: z.array(z.object({ model: z.string(), priority: z.number(), slots: z.number(), ageMs: z.number() })),
+  }),
+  z.object({
+    kind: z.literal('dispatch'),
+    id,
+    replicas: z.array(z.string()),
+    cacheDecision: z.enum(cacheDecisions),
+    cachedTokens: z.number(),
+    wantsFirstToken: z.boolean(),
+    charge: charge.optional(),
+  }),
+  z.object({ kind: z.literal('rejection'), id, reason: z.enum(['full', 'displaced', 'ttl', 'no_endpoint']) }),
+]);
+
+export type ToCoordinator = z.output<typeof toCoordinator>;
+export type ToRequester = z.output<typeof toRequester>;
+
+export type Said<Kind extends (ToCoordinator | ToRequester)['kind']> = Extract<
+  ToCoordinator | ToRequester,
+  { kind: Kind }
+>;

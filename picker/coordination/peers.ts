@@ -1,0 +1,149 @@
+import { lookup } from 'node:dns/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { type Address, formatAddress, locally } from '../../common/address.js';
+import type { MutualTls } from '../../common/config/schema.js';
+import { messageOf } from '../../common/errors.js';
+import { converse } from '../../common/grpc-client.js';
+import type { Logger } from '../../common/logging.js';
+import { until } from '../../common/until.js';
+import { type Batch, Coordination } from '../../proto/gen/llmgw/v1/coordination_pb.js';
+import { batched, readBatch } from './batches.js';
+import { toCoordinator, toRequester } from './messages.js';
+import type { Contact, Team } from './team.js';
+
+interface Parts {
+  readonly team: Team;
+  readonly listen: Address;
+  readonly tls: MutualTls | undefined;
+  readonly log: Logger;
+}
+
+interface Target {
+  readonly address: Address;
+  /** As it is listed, and so as its certificate has it. */
+  readonly name: string;
+  contact: Contact | 'lost' | undefined;
+  hangUp?: () => void;
+}
+
+const redialMs = 250;
+const lookupMs = 2000;
+const maxTargets = 256;
+
+/** Carries the team's lines over gRPC. It finds the other pickers as Envoy does, so that it needs neither control nor Redis. */
+export class Peers {
+  #listed: readonly Address[] = [];
+  /** By address and port. */
+  readonly #targets = new Map<string, Target>();
+  /** While DNS fails, a name keeps the addresses that it had. */
+  readonly #resolved = new Map<string, string[]>();
+
+  constructor(private readonly parts: Parts) {}
+
+  get hasAny(): boolean {
+    return [...this.#targets.values()].some(({ contact }) => contact !== 'self');
+  }
+
+  /** Resolves once each has answered or failed to. */
+  async start(): Promise<void> {
+    await Promise.race([this.#refresh(), sleep(lookupMs)]);
+    void this.#keepFresh();
+    await until(() => [...this.#targets.values()].every(({ contact }) => contact), 2000);
+  }
+
+  list(listed: readonly Address[] = []): void {
+    this.#listed = listed;
+  }
+
+  serve(stream: ServerDuplexStream<Batch, Batch>): void {
+    const line = this.parts.team.accepted(
+      batched(
+        (batch) => stream.writable && stream.write(batch),
+        () => stream.end(),
+      ),
+    );
+    const close = (): void => line.closed();
+    stream.on('end', close).on('cancelled', close);
+    stream.on('data', (batch: Batch) => {
+      try {
+        line.receive(readBatch(toCoordinator, batch));
+      } catch (error) {
+        this.parts.log.error({ err: error }, 'cannot follow what another picker says');
+        close();
+      }
+    });
+  }
+
+  async #keepFresh(): Promise<never> {
+    for (;;) {
+      await sleep(lookupMs, undefined, { ref: false });
+      await this.#refresh();
+    }
+  }
+
+  async #refresh(): Promise<void> {
+    const found = (await Promise.all(this.#listed.map((listed) => this.#resolve(listed)))).flat().slice(0, maxTargets);
+    const wanted = new Map(found.map((target) => [formatAddress(target.address), target]));
+    wanted.delete(formatAddress(locally(this.parts.listen)));
+    for (const [key, target] of this.#targets) {
+      if (wanted.has(key)) continue;
+      this.#targets.delete(key);
+      target.hangUp?.();
+    }
+    for (const [key, target] of wanted) {
+      if (this.#targets.has(key)) continue;
+      this.#targets.set(key, target);
+      void this.#keepDialling(key, target);
+    }
+  }
+
+  /** As in Envoy, a name's IPv6 addresses count only if it has no others. */
+  async #resolve({ host: name, port }: Address): Promise<Target[]> {
+    const all = await lookup(name, { all: true }).catch(() => []);
+    const preferred = all.some(({ family }) => family === 4) ? all.filter(({ family }) => family === 4) : all;
+    const hosts = preferred.map(({ address }) => address);
+    if (hosts.length > 0) this.#resolved.set(name, hosts);
+    return (this.#resolved.get(name) ?? []).map((host) => ({ address: { host, port }, name, contact: undefined }));
+  }
+
+  async #keepDialling(key: string, target: Target): Promise<void> {
+    const { log } = this.parts;
+    const isWanted = (): boolean => this.#targets.get(key) === target && target.contact !== 'self';
+    // At the start, the others may only be a few seconds behind.
+    let complainAtMs = performance.now() + 15_000;
+    const onContact = (contact: Contact): void => {
+      if (contact === 'available') log.info({ peer: key }, 'a peer has joined');
+      else if (target.contact === 'available') log.info({ peer: key }, 'a peer is leaving');
+      [target.contact, complainAtMs] = [contact, contact === 'available' ? 0 : Infinity];
+    };
+
+    while (isWanted()) {
+      const cause = await this.#talk(target, onContact).then(() => 'the line is closed or silent', messageOf);
+      if (!isWanted()) return;
+      target.contact = 'lost';
+      if (performance.now() > complainAtMs) {
+        log.warn({ peer: key, cause }, 'a peer cannot be reached; the others take its models');
+        complainAtMs = Infinity;
+      }
+      await sleep(redialMs, undefined, { ref: false });
+    }
+  }
+
+  #talk(target: Target, onContact: (contact: Contact) => void): Promise<void> {
+    const { team, tls } = this.parts;
+    return converse({ address: target.address, name: target.name, tls }, Coordination.method.talk, (stream) => {
+      return new Promise<void>((resolve, reject) => {
+        const line = team.dialled(
+          batched((batch) => stream.send(batch), resolve),
+          onContact,
+        );
+        const hangUp = (target.hangUp = () => line.closed());
+        const listen = async (): Promise<void> => {
+          for await (const batch of stream.received) line.receive(readBatch(toRequester, batch));
+        };
+        void listen().catch(reject).finally(hangUp);
+      });
+    });
+  }
+}

@@ -1,0 +1,104 @@
+import type { Decision, Dispatcher } from '../admission/dispatcher.js';
+import type { Lease } from '../admission/lease.js';
+import type { Fleet } from '../endpoints/fleet.js';
+import type { Said, ToCoordinator, ToRequester } from './messages.js';
+
+/** The coordinator's side: one requester's tickets and leases in this picker's dispatcher. */
+export class Session {
+  readonly #waiting = new Map<number, () => void>();
+  readonly #leases = new Map<number, Lease>();
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly dispatcher: Dispatcher,
+    private readonly reply: (message: ToRequester) => void,
+  ) {}
+
+  /** It takes any ticket, whichever picker it thinks should coordinate that model. */
+  receive(message: ToCoordinator): void {
+    const { fleet, dispatcher } = this;
+    switch (message.kind) {
+      case 'ask':
+        this.#ask(message);
+        break;
+      case 'adopt': {
+        const replica = fleet.replica(message.replica);
+        if (replica) this.#leases.set(message.id, dispatcher.adopt(message.ticket, replica));
+        break;
+      }
+      case 'retried':
+        this.#followRetries(message);
+        break;
+      case 'not-served':
+        this.#leases.get(message.id)?.notServed();
+        break;
+      case 'end':
+        this.#take(message.id)?.release();
+        break;
+      case 'moved':
+        this.#take(message.id)?.disown();
+        break;
+      case 'cached': {
+        const replica = fleet.replica(message.replica);
+        if (replica) dispatcher.remember(replica, message);
+        break;
+      }
+      case 'first-token':
+        dispatcher.firstToken(message.requestId);
+        break;
+      case 'outcome': {
+        const replica = message.replica && fleet.replica(message.replica.id);
+        // The id may have passed to another engine since.
+        if (replica?.address === message.replica?.address) replica?.ended(message.ending);
+        if (message.charge) dispatcher.settle(message.charge, message.usedTokens);
+        break;
+      }
+      case 'hello':
+      case 'beat':
+        break;
+    }
+  }
+
+  /** The requester has gone, though its streams have not. Its tickets go first, or the leases' room could go to them. */
+  close(): void {
+    for (const id of [...this.#waiting.keys(), ...this.#leases.keys()]) this.#take(id)?.disown();
+  }
+
+  #ask({ id, ticket }: Said<'ask'>): void {
+    const withdraw = this.dispatcher.decide(ticket, (decision) => {
+      this.#waiting.delete(id);
+      if (decision.kind === 'dispatch') this.#leases.set(id, decision.lease);
+      this.reply(answerOf(id, decision));
+    });
+    if (withdraw) this.#waiting.set(id, withdraw);
+  }
+
+  #followRetries({ id, replica, failed }: Said<'retried'>): void {
+    for (const other of failed) this.fleet.replica(other)?.ended('engine_broke');
+    const serving = this.fleet.replica(replica);
+    if (serving) this.#leases.get(id)?.moveTo(serving);
+  }
+
+  /** Withdraws the booking's ticket, or returns its lease. */
+  #take(id: number): Lease | undefined {
+    const lease = this.#leases.get(id);
+    this.#waiting.get(id)?.();
+    this.#waiting.delete(id);
+    this.#leases.delete(id);
+    return lease;
+  }
+}
+
+function answerOf(id: number, decision: Decision): ToRequester {
+  if (decision.kind === 'rejection') return { ...decision, id };
+  const { replicas, cacheDecision, charge, lease } = decision;
+  return {
+    kind: 'dispatch',
+    id,
+    replicas: replicas.map(({ endpoint }) => endpoint.id),
+    cacheDecision,
+    cachedTokens: lease.cachedTokens,
+    wantsFirstToken: lease.wantsFirstToken,
+    charge,
+  };
+}

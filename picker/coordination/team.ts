@@ -1,0 +1,139 @@
+import type { Clock } from '../../common/clock.js';
+import type { Dispatcher } from '../admission/dispatcher.js';
+import type { Fleet } from '../endpoints/fleet.js';
+import type { Coordinator } from './booking.js';
+import { Line, type Receiver, type Wire } from './line.js';
+import type { ToCoordinator, ToRequester } from './messages.js';
+import { Requester } from './requester.js';
+import { Session } from './session.js';
+
+interface Parts {
+  readonly fleet: Fleet;
+  readonly dispatcher: Dispatcher;
+  readonly clock: Clock;
+  /** Names this picker, and ranks it for each model. */
+  readonly seed: number;
+}
+
+/** What became of a dial. */
+export type Contact = 'self' | 'available' | 'unavailable';
+
+const shareDemandMs = 2000;
+
+/**
+ * This picker among the others. Each dials all the rest, and is a requester on the lines that it has dialled and a coordinator
+ * on those that it has accepted. There is no vote: pickers that reach the same peers choose the same coordinators. While they
+ * do not, each coordinator sees the other's requests in the engines' metrics.
+ */
+export class Team {
+  readonly requester: Requester;
+  readonly #own: Coordinator;
+  /** Those that can coordinate. */
+  readonly #peers = new Set<Coordinator>();
+  readonly #callers = new Set<Line<ToRequester, ToCoordinator>>();
+  #isAvailable = false;
+
+  constructor(private readonly parts: Parts) {
+    const { fleet, dispatcher, clock, seed } = parts;
+    const session = new Session(fleet, dispatcher, (message) => this.#hear(message));
+    this.#own = { seed, send: (message) => session.receive(message) };
+    this.requester = new Requester(fleet, clock, this.#own);
+  }
+
+  get peerCount(): number {
+    return new Set([...this.#peers].map(({ seed }) => seed)).size;
+  }
+
+  coordinates(model: string): boolean {
+    return this.requester.coordinatorOf(model) === this.#own;
+  }
+
+  /** Offers to coordinate. */
+  join(): void {
+    this.#announce(true);
+    this.#shareDemand();
+  }
+
+  /** Hands its models over. It goes on as a requester. */
+  leave(): void {
+    this.#announce(false);
+  }
+
+  /** Call after a new snapshot. */
+  fleetChanged(): void {
+    this.parts.dispatcher.fleetChanged();
+    this.requester.rebalance();
+  }
+
+  dialled(wire: Wire<ToCoordinator>, onContact: (contact: Contact) => void): Receiver<ToRequester> {
+    let peer: Coordinator | undefined;
+    const line: Line<ToCoordinator, ToRequester> = new Line(wire, this.parts.clock, {
+      onMessage: (message) => {
+        if (message.kind !== 'status') {
+          this.#hear(message);
+        } else if (message.seed === this.parts.seed) {
+          onContact('self');
+          line.closed();
+        } else {
+          peer ??= { seed: message.seed, send: (sent) => line.send(sent) };
+          this.#peers[message.isAvailable ? 'add' : 'delete'](peer);
+          this.#rebalance();
+          onContact(message.isAvailable ? 'available' : 'unavailable');
+        }
+      },
+      onClosed: () => {
+        if (peer && this.#peers.delete(peer)) this.#rebalance();
+      },
+    });
+    line.send({ kind: 'hello', seed: this.parts.seed });
+    return line;
+  }
+
+  accepted(wire: Wire<ToRequester>): Receiver<ToCoordinator> {
+    const { fleet, dispatcher, clock, seed } = this.parts;
+    const session = new Session(fleet, dispatcher, (message) => line.send(message));
+    const line: Line<ToRequester, ToCoordinator> = new Line(wire, clock, {
+      onMessage: (message) => {
+        if (message.kind !== 'hello') {
+          session.receive(message);
+          return;
+        }
+        line.send({ kind: 'status', seed, isAvailable: this.#isAvailable });
+        if (message.seed === seed) return;
+        line.send({ kind: 'demand', peaks: dispatcher.peaks });
+        this.#callers.add(line);
+        this.#rebalance();
+      },
+      onClosed: () => {
+        session.close();
+        if (this.#callers.delete(line)) this.#rebalance();
+      },
+    });
+    return line;
+  }
+
+  #hear(message: ToRequester): void {
+    if (message.kind === 'demand') this.parts.dispatcher.learn(message.peaks);
+    else if (message.kind === 'dispatch' || message.kind === 'rejection') this.requester.receive(message);
+  }
+
+  #announce(isAvailable: boolean): void {
+    this.#isAvailable = isAvailable;
+    for (const line of this.#callers) line.send({ kind: 'status', seed: this.parts.seed, isAvailable });
+    this.#rebalance();
+  }
+
+  /** Until another picker has called this one, none counts it, and so it must not count itself. */
+  #rebalance(): void {
+    const isCounted = this.#isAvailable && this.#callers.size > 0;
+    this.requester.rebalance([...this.#peers, ...(isCounted ? [this.#own] : [])]);
+  }
+
+  /** A successor must keep slots free for the higher bands from its first moment. */
+  #shareDemand(): void {
+    const { dispatcher, clock } = this.parts;
+    const peaks = this.#callers.size > 0 ? dispatcher.peaks.filter(({ model }) => this.coordinates(model)) : [];
+    if (peaks.length > 0) for (const line of this.#callers) line.send({ kind: 'demand', peaks });
+    clock.after(shareDemandMs, () => this.#shareDemand());
+  }
+}

@@ -1,0 +1,52 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { stopSignal } from '../common/cli.js';
+import { pickerHealthCheckMs } from '../common/envoy-contract.js';
+import type { Logger } from '../common/logging.js';
+import { until } from '../common/until.js';
+import type { Team } from './coordination/team.js';
+import type { EndpointDiscovery } from './endpoints/eds.js';
+import type { ExtProcService } from './extproc/service.js';
+import type { GrpcServer } from './grpc-server.js';
+import type { AccessLog } from './usage/access-log.js';
+
+interface Parts {
+  readonly server: GrpcServer;
+  readonly team: Team;
+  readonly extProc: ExtProcService;
+  readonly discovery: EndpointDiscovery;
+  readonly accessLog: AccessLog;
+  readonly drainMs: number;
+  readonly log: Logger;
+}
+
+/** Time for requests in mid-decision to leave. */
+const aloneLimitMs = 500;
+
+/** Stops serving. With peers to take over, no request fails. A picker that is alone hurries, since it keeps its successor out. */
+export async function stopServing(parts: Parts): Promise<void> {
+  const { server, team, extProc } = parts;
+  server.setServing(false);
+  if (team.peerCount > 0) {
+    // One Ctrl-C under npm arrives twice.
+    await Promise.race([handOver(parts), sleep(1000).then(() => stopSignal())]);
+  } else {
+    server.refuseNewStreams();
+    await until(() => extProc.undecided === 0, aloneLimitMs);
+  }
+}
+
+async function handOver({ server, team, extProc, discovery, accessLog, drainMs, log }: Parts): Promise<void> {
+  const drainedAtMs = performance.now() + drainMs;
+  team.leave();
+  // Until the Envoys have checked its health, they would only come back.
+  await sleep(2 * pickerHealthCheckMs);
+  server.refuseNewStreams();
+  discovery.hangUp();
+  await accessLog.hangUp();
+
+  if (extProc.openStreams > 0)
+    log.info({ requests: extProc.openStreams }, 'finishing the requests in progress; signal again to stop at once');
+  // A request that is dispatched goes on without a picker, and any other cannot. Those have limits of their own.
+  await until(() => extProc.undecided === 0, Infinity);
+  await until(() => extProc.openStreams === 0, drainedAtMs - performance.now());
+}
