@@ -1,6 +1,7 @@
 // Wires the parts of a running agent.
 import { formatAddress } from '../common/address.js';
 import { stopSignal } from '../common/cli.js';
+import { Follower } from '../common/follower.js';
 import { createLogger } from '../common/logging.js';
 import type { AgentConfig } from './config.js';
 import { HardwareMonitor } from './discovery/monitor.js';
@@ -31,14 +32,15 @@ export async function runAgent(config: AgentConfig, joinToken: string | undefine
   });
   const monitor = new HardwareMonitor({ config, address, gpusInUse: () => supervisor.gpusInUse, onChange, log });
   const installation = await workDir.installation();
-  const link: ControlLink = new ControlLink({ config, identity, installation, supervisor, monitor, log });
+  const follower = await Follower.open({ addresses: config.server, tls: identity.tls, folder: workDir.path, log });
+  const link: ControlLink = new ControlLink({ config, follower, identity, installation, supervisor, monitor, log });
 
   await supervisor.recover();
   const { gpus, engines } = await monitor.refresh();
   void monitor.keepFresh();
   void link.run();
   const stopped = stopSignal('SIGHUP');
-  log.info({ server: formatAddress(config.server), address, gpus: gpus.length, engines }, 'agent ready');
+  log.info({ server: config.server.map(formatAddress).join(), address, gpus: gpus.length, engines }, 'agent ready');
 
   log.info({ signal: await stopped }, 'agent stopping; its engines go on');
   process.exit(0);

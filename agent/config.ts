@@ -4,7 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import type { z } from 'zod';
 import { fabricName, gidPrefix, launchMode, nodeId } from '../common/config/fleet-schema.js';
 import { resolveFiles } from '../common/config/load.js';
-import { mutualTls } from '../common/config/schema.js';
+import { controlAddresses, mutualTls } from '../common/config/schema.js';
 import * as is from '../common/config/values.js';
 import { checkYaml, readYamlText } from '../common/config/yaml-file.js';
 import { YamlSource } from '../common/config/yaml-source.js';
@@ -44,7 +44,7 @@ const labels = is
 
 const schema = is.mapping({
   node_id: nodeId.optional(),
-  server: is.address.prefault('127.0.0.1:7443'),
+  server: controlAddresses.prefault('127.0.0.1:7443'),
   tls: mutualTls.optional(),
   insecure: is.boolean.default(false),
   mgmt_interface: is.name.optional(),

@@ -4,7 +4,7 @@ import { Option } from 'commander';
 import type { Address } from '../common/address.js';
 import { createProgram, flagOf, runProgram } from '../common/cli.js';
 import { nodeId } from '../common/config/fleet-schema.js';
-import { address } from '../common/config/values.js';
+import { controlAddresses } from '../common/config/schema.js';
 import { runAgent } from './agent.js';
 import { loadAgentConfig } from './config.js';
 import { discoverHardware } from './discovery/hardware.js';
@@ -13,7 +13,7 @@ import { stopEngines } from './supervisor/stop-engines.js';
 
 interface Options {
   readonly config?: string;
-  readonly server?: Address;
+  readonly server?: Address[];
   readonly nodeId?: string;
   readonly workDir?: string;
   readonly joinToken?: string;
@@ -22,7 +22,11 @@ interface Options {
 const program = createProgram('llmgw-agent', 'Runs the engines that control places on this server. They outlive it.')
   .enablePositionalOptions()
   .option('--config <file>', "the agent's config")
-  .option('--server <address>', "control's agent_listen; replaces server", flagOf(address))
+  .option(
+    '--server <addresses>',
+    "each control's agent_listen, with commas between; replaces server",
+    flagOf(controlAddresses),
+  )
   .option('--node-id <id>', 'replaces node_id', flagOf(nodeId))
   .option('--work-dir <dir>', 'replaces work_dir')
   .addOption(

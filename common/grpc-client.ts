@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
@@ -11,7 +12,7 @@ import {
   type MessageShape,
   toBinary,
 } from '@bufbuild/protobuf';
-import { ChannelCredentials, Client } from '@grpc/grpc-js';
+import { ChannelCredentials, Client, type Metadata } from '@grpc/grpc-js';
 import { type Address, formatAddress } from './address.js';
 import type { MutualTls } from './config/schema.js';
 import { asBuffer, linkOptions, pathOf } from './grpc.js';
@@ -61,6 +62,10 @@ export interface Conversation<Sent extends DescMessage, Received extends DescMes
   send(message: MessageInitShape<Sent>): void;
   /** Says that nothing more will be sent. */
   end(): void;
+  /** Breaks the stream off, without waiting for the other side. */
+  cancel(): void;
+  /** One of the other side's headers. Call it before anything is awaited. It rejects if the stream breaks or the time is up. */
+  header(name: string, limitMs: number): Promise<string | undefined>;
 }
 
 interface Callee {
@@ -93,6 +98,16 @@ export async function converse<Sent extends DescMessage, Received extends DescMe
         if (stream.writable) stream.write(message);
       },
       end: () => void stream.end(),
+      cancel: () => stream.cancel(),
+      async header(name, limitMs) {
+        const signal = AbortSignal.timeout(limitMs);
+        const [metadata] = (await once(stream, 'metadata', { signal }).catch((error: unknown) => {
+          throw signal.aborted
+            ? new Error(`${formatAddress(address)} gave no answer within ${limitMs / 1000} s`)
+            : error;
+        })) as [Metadata];
+        return metadata.get(name)[0]?.toString();
+      },
     });
   } finally {
     stream.cancel();

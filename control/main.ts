@@ -5,23 +5,19 @@ import { type Address, formatAddress } from '../common/address.js';
 import { adminAccessFile, adminUrlOf, defaultDataDir } from '../common/admin-access.js';
 import { createProgram, integerFlag, loopbackAddress, runProgram, stopSignal, urlOption } from '../common/cli.js';
 import { unusableTls } from '../common/config/host-checks.js';
+import type { Config } from '../common/config/schema.js';
 import { ConfigSource } from '../common/config/source.js';
-import { messageOf } from '../common/errors.js';
-import { lockFolder } from '../common/folder-lock.js';
-import { createLogger, type Logger } from '../common/logging.js';
+import { createLogger } from '../common/logging.js';
 import { AdminTokens, generateToken } from './accounts/tokens.js';
-import { serveAdmin } from './api/server.js';
+import { AdminListener } from './api/listener.js';
+import { standbyApi } from './api/server.js';
 import { Catalog } from './catalog/catalog.js';
-import { registerFleetMetrics } from './fleet/metrics.js';
-import { startFleet } from './fleet/services.js';
-import { Publisher } from './link/publisher.js';
-import { Roster } from './link/roster.js';
-import { LinkService } from './link/service.js';
+import { Candidate } from './election/candidate.js';
+import { Election } from './election/election.js';
+import { holdPorts } from './election/standby.js';
+import { lead, type Leader } from './leader.js';
 import { ControlMetrics } from './metrics.js';
 import { openChosenStore } from './store/choice.js';
-import type { Store } from './store/store.js';
-import { Tenancy } from './tenancy/tenancy.js';
-import { removeExpired } from './usage/retention.js';
 
 interface Options {
   readonly config: string;
@@ -37,66 +33,68 @@ async function run(options: Options): Promise<void> {
   const stopped = stopSignal();
   const log = createLogger('control');
   const dataDir = resolve(options.dataDir);
-  lockFolder(dataDir, 'control');
+  const candidate = await Candidate.open(dataDir);
   // The pickers read the same file, and report its warnings and reloads.
   const source = new ConfigSource(
     { file: options.config, dataDir, checkHost: (config) => unusableTls(config, ['control.tls', 'tls']) },
     log.child({}, { level: 'error' }),
   );
-  const config = await source.start();
-  const catalog = new Catalog(config);
+  const catalog = new Catalog(await source.start());
+  const config = withFlags(catalog.config, options);
   source.watch((next) => (catalog.config = next));
 
   const url = options.database ?? config.store.url;
   const store = await openChosenStore({ dataDir, url, folder: config.store.path }, log);
-  const [roster, metrics] = [new Roster(), new ControlMetrics()];
-  const publisher = new Publisher({ store, roster, metrics, log });
-  metrics.gauge('llmgw_control_pickers', 'Pickers that are connected.', () => roster.sessions.length);
-  metrics.gauge(
-    'llmgw_control_pickers_missing',
-    'Pickers that went without a goodbye.',
-    () => roster.missingIds.length,
-  );
-  metrics.gauge('llmgw_control_store_up', '0 while the database fails.', () => Number(publisher.isStoreUp));
-
-  const fleet = await startFleet({
-    catalog,
-    store,
-    metrics,
-    log,
-    expectedNodes: options.expectNodes,
-    config: { ...config, agent_listen: options.agentListen ?? config.agent_listen },
-    isStoreUp: () => publisher.isStoreUp,
-  });
-  registerFleetMetrics(metrics.registry, fleet);
+  const election = new Election({ store, candidate, leaseMs: config.control.lease.ms, log });
+  const metrics = new ControlMetrics(election);
 
   const accessFile = adminAccessFile(dataDir);
   const token = (await accessFile.read())?.token ?? generateToken();
-  const tenancy = new Tenancy({ store, catalog, publish: (version) => publisher.publish(version) });
-  const parts = { store, tenancy, fleet, publisher, roster, metrics, tokens: new AdminTokens(store, token), log };
-  const { listen = config.control.listen, adminListen = config.admin_listen } = options;
-  const link = await new LinkService(parts, publisher).listen({ ...config.control, listen }, fleet.feed);
-  const adminConfig = { ...config, admin_listen: adminListen };
-  await accessFile.write({ url: adminUrlOf(adminConfig), token });
-  const admin = await serveAdmin(adminConfig, parts);
-  void keepTidy(store, catalog, log);
-  log.info({ admin: formatAddress(adminListen), store: store.name }, 'control ready');
+  await accessFile.write({ url: adminUrlOf(config), token });
+  const tokens = new AdminTokens(store, candidate.id, token);
+  await tokens.shareRoot();
 
-  log.info({ signal: await stopped }, 'control stopping');
-  const closing = Promise.all([admin.close(), publisher.stop(), fleet.reconciler.stop()])
-    .then(() => link.forceShutdown())
-    .then(() => store.close());
-  await Promise.race([closing, sleep(4000)]);
+  const admin = new AdminListener(config, await standbyApi({ election, metrics, log }));
+  const parts = { config, catalog, store, election, tokens, admin, metrics, expectedNodes: options.expectNodes, log };
+  const open = async (role: string): Promise<void> => {
+    await admin.listen();
+    log.info({ admin: formatAddress(config.admin_listen), store: store.name, id: candidate.id, role }, 'control ready');
+  };
+  let leader: Leader | undefined;
+  // It rejects if the start fails, or when another control takes over. The process then ends, and with it all that was pending.
+  const serve = async (): Promise<unknown> => {
+    const leadsAtOnce = await election.tryToLead();
+    if (!leadsAtOnce) {
+      const freePorts = await holdPorts(config);
+      await open('standby');
+      await election.waitToLead();
+      await freePorts();
+    }
+    const start = async (): Promise<void> => {
+      leader = await lead(parts);
+      if (leadsAtOnce) await open('leader');
+    };
+    return Promise.all([election.keepLease(), start(), stopped]);
+  };
+
+  try {
+    await Promise.race([serve(), stopped]);
+    log.info({ signal: await stopped }, 'control stopping');
+    await Promise.race([leader?.stop(), sleep(2500)]);
+  } finally {
+    await Promise.race([election.resign(), sleep(1000)]);
+  }
+  await Promise.race([store.close(), sleep(1000)]);
   process.exit(0);
 }
 
-async function keepTidy(store: Store, catalog: Catalog, log: Logger): Promise<never> {
-  for (;;) {
-    await removeExpired(store, catalog.config.store.retention.ms).catch((error: unknown) => {
-      log.warn({ cause: messageOf(error) }, 'cannot remove old usage');
-    });
-    await sleep(10 * 60_000, undefined, { ref: false });
-  }
+function withFlags(config: Config, { listen, adminListen, agentListen }: Options): Config {
+  return {
+    ...config,
+    control: { ...config.control, listen: listen ?? config.control.listen },
+    admin_listen: adminListen ?? config.admin_listen,
+    agent_listen: agentListen ?? config.agent_listen,
+  };
 }
 
 await runProgram(

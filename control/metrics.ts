@@ -1,5 +1,6 @@
 import { collectDefaultMetrics, Counter, Registry } from 'prom-client';
 import { readOnScrape } from '../common/metrics.js';
+import type { Election } from './election/election.js';
 
 export class ControlMetrics {
   readonly registry = new Registry();
@@ -15,7 +16,9 @@ export class ControlMetrics {
     'reason',
   ]);
 
-  constructor() {
+  constructor(election: Election) {
+    this.gauge('llmgw_control_leader', '1 while this control holds the lease.', () => Number(election.isLeaseHeld));
+    this.gauge('llmgw_control_epoch', "The leader's epoch, as this control knows it.", () => election.epoch);
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
   }
 

@@ -2,7 +2,7 @@ import { createSocket } from 'node:dgram';
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { networkInterfaces } from 'node:os';
-import type { Address } from '../../common/address.js';
+import { type Address, isLoopback } from '../../common/address.js';
 import { messageOf, UnavailableError, UserError } from '../../common/errors.js';
 import { suggest } from '../../common/suggest.js';
 import type { AgentConfig } from '../config.js';
@@ -33,8 +33,17 @@ export async function findNetwork({ address: given, mgmt_interface, server }: Ag
       )}`,
     );
   const address =
-    given ?? (named.find(({ family }) => family === 'IPv4') ?? named[0])?.address ?? (await routeTo(server));
+    given ?? (named.find(({ family }) => family === 'IPv4') ?? named[0])?.address ?? (await routeToAny(server));
   return { address, interfaceName: mgmt_interface ?? all.find((one) => one.address === address)?.name };
+}
+
+/** A control on this host is reached over loopback, which is of no use to the others. */
+async function routeToAny(servers: readonly Address[]): Promise<string> {
+  const tries = await Promise.allSettled(servers.map(routeTo));
+  const found = tries.flatMap((one) => (one.status === 'fulfilled' ? one.value : []));
+  const address = found.find((host) => !isLoopback({ host, port: 0 })) ?? found[0];
+  if (address === undefined) throw tries.find((one) => one.status === 'rejected')?.reason;
+  return address;
 }
 
 /** Connecting a UDP socket chooses a route, and sends nothing. */

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { messageOf } from '../../common/errors.js';
-import { type Conversation, converse } from '../../common/grpc-client.js';
+import type { Follower } from '../../common/follower.js';
+import type { Conversation } from '../../common/grpc-client.js';
 import type { Logger } from '../../common/logging.js';
 import { version as release } from '../../common/package.js';
 import { replaceFile } from '../../common/state-file.js';
@@ -19,6 +19,7 @@ import type { Identity } from './identity.js';
 
 interface Parts {
   readonly config: AgentConfig;
+  readonly follower: Follower;
   readonly identity: Identity;
   readonly installation: string;
   readonly supervisor: Supervisor;
@@ -28,32 +29,26 @@ interface Parts {
 
 type Stream = Conversation<typeof AgentMessageSchema, typeof ControlMessageSchema>;
 
-const retryMs = { first: 100, max: 1000 };
-
 /** At the start, control may only be a few seconds behind. */
 const patienceMs = 15_000;
 
-/** The agent's one stream to control. While it is down, the engines go on as they are. */
+/** The agent's one stream to the leading control. While it is down, the engines go on as they are. */
 export class ControlLink {
   #stream: Stream | undefined;
   #commandsSeen = 0;
   #sentFacts: NodeFacts | undefined;
-  #delayMs = retryMs.first;
-  #complaint: string | undefined;
+  readonly #complaints = new Set<string>();
   #quietUntilMs = performance.now() + patienceMs;
 
   constructor(private readonly parts: Parts) {}
 
-  async run(): Promise<never> {
-    const { config, identity } = this.parts;
-    for (;;) {
-      const server = { address: config.server, tls: identity.tls };
-      await converse(server, AgentLink.method.connect, (stream) => this.#talk(stream)).catch((error: unknown) =>
-        this.#complain(messageOf(error)),
-      );
-      await sleep(this.#delayMs * (0.5 + Math.random()));
-      this.#delayMs = Math.min(2 * this.#delayMs, retryMs.max);
-    }
+  run(): Promise<void> {
+    return this.parts.follower.follow({
+      method: AgentLink.method.connect,
+      talk: (stream) => this.#talk(stream),
+      onFailure: (cause) => this.#complain(cause),
+      maxPauseMs: 1000,
+    });
   }
 
   report(): void {
@@ -74,7 +69,8 @@ export class ControlLink {
             if (!heartbeat) log.info('registered with control');
             clearInterval(heartbeat);
             heartbeat = setInterval(() => this.report(), message.value.heartbeatMs);
-            [this.#delayMs, this.#complaint, this.#quietUntilMs] = [retryMs.first, undefined, 0];
+            this.#complaints.clear();
+            this.#quietUntilMs = 0;
             continue;
           case 'question':
             void answer(message.value, supervisor, config).then((reply) =>
@@ -128,8 +124,8 @@ export class ControlLink {
   /** Once for each kind of cause. */
   #complain(cause: string): void {
     const kind = cause.includes('ECONNREFUSED') ? 'refused' : cause.slice(0, 40);
-    if (kind === this.#complaint || (kind === 'refused' && performance.now() < this.#quietUntilMs)) return;
-    this.#complaint = kind;
+    if (this.#complaints.has(kind) || (kind === 'refused' && performance.now() < this.#quietUntilMs)) return;
+    this.#complaints.add(kind);
     this.parts.log.warn({ cause }, 'there is no link to control; the engines go on as they are');
   }
 }

@@ -16,7 +16,7 @@ import { fingerprintOf } from '../../common/pki/identity.js';
 import { readJoinToken } from '../../common/pki/join-token.js';
 import { generateKey, pemOf } from '../../common/pki/keys.js';
 import { replaceFile, StateFile } from '../../common/state-file.js';
-import { EnrolRequestSchema, Enrolment } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
+import { type EnrolRequest, EnrolRequestSchema, Enrolment } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { AgentConfig } from '../config.js';
 
 const limitMs = 10_000;
@@ -48,15 +48,16 @@ export async function enrol({
   const key = trying?.token === hash ? trying.key : pemOf(generateKey());
   await file.write({ used, trying: { token: hash, key } });
 
-  const ca = await findAuthority(config.server, fingerprint);
   const request = create(EnrolRequestSchema, { token, publicKey: pemOf(createPublicKey(createPrivateKey(key))) });
-  const { certificate } = await callOnce(
-    { address: config.server, ca, limitMs },
-    Enrolment.method.enrol,
-    request,
-  ).catch((cause: unknown) => {
-    const { code, details } = cause as ServiceError;
-    throw new (code === status.UNAVAILABLE ? UnavailableError : UserError)(`cannot join: ${details}`, { cause });
+  // Only the leader can store the token's use, and asking twice for one key is harmless.
+  const { ca, certificate } = await Promise.any(
+    config.server.map((server) => askOf(server, fingerprint, request)),
+  ).catch((failure: unknown) => {
+    const errors = (failure as AggregateError).errors as unknown[];
+    throw (
+      errors.find((error) => !(error instanceof UnavailableError)) ??
+      new UnavailableError(errors.map(messageOf).join('\n'))
+    );
   });
   for (const [path, pem] of [
     [files.ca, ca],
@@ -67,6 +68,22 @@ export async function enrol({
     await replaceFile(path, pem);
   }
   await file.write({ used: [...used, hash] });
+}
+
+async function askOf(
+  address: Address,
+  fingerprint: string,
+  request: EnrolRequest,
+): Promise<{ ca: string; certificate: string }> {
+  const ca = await findAuthority(address, fingerprint);
+  const { certificate } = await callOnce({ address, ca, limitMs }, Enrolment.method.enrol, request).catch(
+    (cause: unknown) => {
+      const { code, details } = cause as ServiceError;
+      const mayPass = code === status.UNAVAILABLE || code === status.DEADLINE_EXCEEDED;
+      throw new (mayPass ? UnavailableError : UserError)(`cannot join: ${details}`, { cause });
+    },
+  );
+  return { ca, certificate };
 }
 
 /** Nothing is trusted on this connection and nothing is sent. The token goes on the next, which is checked against the result. */

@@ -27,9 +27,10 @@ export async function findIdentity(config: AgentConfig, joinToken: string | unde
   if (joinToken) await enrol({ config, files, token: joinToken });
   if (config.tls || existsSync(files.cert)) return { nodeId: certifiedName(files, node_id), tls: files };
 
-  if (!isLoopback(server) && !insecure) {
+  const remote = server.find((address) => !isLoopback(address));
+  if (remote && !insecure) {
     const fix = 'give --join-token from `llmgw-ctl nodes join`, or set `tls`, or `insecure: true`';
-    throw new UserError(`${formatAddress(server)} is off loopback, so the link needs mTLS; ${fix}`);
+    throw new UserError(`${formatAddress(remote)} is off loopback, so the link needs mTLS; ${fix}`);
   }
   const nodeId = node_id ?? hostname().replace(/\..*/, '');
   if (!idPattern.test(nodeId)) throw new UserError("this host's name cannot be a node's id; set `node_id`");

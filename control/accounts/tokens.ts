@@ -5,35 +5,56 @@ import type { Store } from '../store/store.js';
 
 const rootName = 'root';
 
+/** Before the id of another control, it names that one's root token. */
+const rootPrefix = 'root@';
+
 export function generateToken(): string {
   return `llmgw-admin-${randomBytes(32).toString('base64url')}`;
 }
 
-/** Who may use the admin API. The root token is in control's data folder; the others are named, for the audit log's sake. */
+/** Who may use the admin API. A root token is in each control's data folder; the others are named, for the audit log's sake. */
 export class AdminTokens {
   readonly #rootHash: string;
 
   constructor(
     private readonly store: Store,
+    private readonly controlId: string,
     rootToken: string,
   ) {
     this.#rootHash = hashApiKey(rootToken);
+  }
+
+  /** Lets the other controls take this one's root token when they lead. */
+  async shareRoot(): Promise<void> {
+    if (this.store.isShared) await this.store.tables.rootTokens.set(this.controlId, this.#rootHash);
   }
 
   async holderOf(token: string | undefined): Promise<string> {
     if (token === undefined)
       throw new AdminError('invalid_token', 'send an admin token as `Authorization: Bearer TOKEN`');
     const hash = hashApiKey(token);
-    const name = hash === this.#rootHash ? rootName : await this.store.tables.tokens.nameOf(hash);
+    if (hash === this.#rootHash) return rootName;
+    const { tokens, rootTokens } = this.store.tables;
+    const name = (await tokens.nameOf(hash)) ?? ((await rootTokens.has(hash)) ? rootName : undefined);
     if (name === undefined)
       throw new AdminError('invalid_token', 'the admin token is not valid; check LLMGW_ADMIN_TOKEN');
     return name;
   }
 
+  /** Those that can be revoked. */
+  async list(): Promise<{ name: string; created_at: Date }[]> {
+    const { tokens, rootTokens } = this.store.tables;
+    const roots = await rootTokens.listOthers(this.controlId);
+    return [
+      ...(await tokens.list()),
+      ...roots.map(({ control, created_at }) => ({ name: rootPrefix + control, created_at })),
+    ];
+  }
+
   create(actor: string, name: string): Promise<string> {
     const token = generateToken();
     return this.store.write(async ({ tokens, audit }) => {
-      if (name === rootName)
+      if (name === rootName || name.startsWith(rootPrefix))
         throw new AdminError('conflict', "`root` is the token in control's data folder; choose another name");
       if (!(await tokens.add(name, hashApiKey(token)))) {
         throw new AdminError('conflict', `a token is already named \`${name}\`; revoke it or choose another name`);
@@ -44,13 +65,14 @@ export class AdminTokens {
   }
 
   revoke(actor: string, name: string): Promise<void> {
-    return this.store.write(async ({ tokens, audit }) => {
-      if (name === rootName)
+    return this.store.write(async ({ tokens, rootTokens, audit }) => {
+      if (name === rootName || name === rootPrefix + this.controlId)
         throw new AdminError(
           'conflict',
           "to replace the root token, remove admin.json from control's data folder and restart it",
         );
-      if (!(await tokens.remove(name)))
+      const wasRoot = name.startsWith(rootPrefix) && (await rootTokens.remove(name.slice(rootPrefix.length)));
+      if (!wasRoot && !(await tokens.remove(name)))
         throw new AdminError('not_found', 'no token has that name; `llmgw-ctl tokens list` shows them');
       await audit.add([{ actor, action: 'token.revoke', target: name }]);
     });

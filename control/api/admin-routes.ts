@@ -15,12 +15,20 @@ const auditQuery = z.strictObject({
   target: term.optional().describe('An id, or a path with all that is below it.'),
 });
 
-export function adminRoutes(api: Api, { store, tokens, roster }: ApiParts): void {
+export function adminRoutes(api: Api, { store, tokens, roster, election }: ApiParts): void {
   api.get(
     '/status',
-    { schema: { tags, summary: 'Show the store and the connected pickers.', response: shapes.answers(shapes.status) } },
+    {
+      schema: {
+        tags,
+        summary: 'Show the leader, the store and the connected pickers.',
+        response: shapes.answers(shapes.status),
+      },
+    },
     async () => ({
       release,
+      leader: election.leader,
+      epoch: election.epoch,
       store: store.name,
       tenancy_version: await store.tables.scopes.version(),
       missing_pickers: roster.missingIds,
@@ -52,9 +60,15 @@ export function adminRoutes(api: Api, { store, tokens, roster }: ApiParts): void
 
   api.get(
     '/tokens',
-    { schema: { tags, summary: 'List the named admin tokens.', response: shapes.answers(z.array(shapes.token)) } },
+    {
+      schema: {
+        tags,
+        summary: "List the named admin tokens, and other controls' root tokens.",
+        response: shapes.answers(z.array(shapes.token)),
+      },
+    },
     async () =>
-      (await store.tables.tokens.list()).map(({ name, created_at }) => ({
+      (await tokens.list()).map(({ name, created_at }) => ({
         name,
         created_at: created_at.toISOString(),
       })),

@@ -8,6 +8,7 @@ import type {
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { Logger } from '../../common/logging.js';
 import type { AdminTokens } from '../accounts/tokens.js';
+import type { Election } from '../election/election.js';
 import type { Fleet } from '../fleet/services.js';
 import type { Publisher } from '../link/publisher.js';
 import type { Roster } from '../link/roster.js';
@@ -17,6 +18,7 @@ import type { Tenancy } from '../tenancy/tenancy.js';
 
 export interface ApiParts {
   readonly store: Store;
+  readonly election: Election;
   readonly tenancy: Tenancy;
   readonly fleet: Fleet;
   readonly tokens: AdminTokens;

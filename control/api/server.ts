@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { fastifySwagger } from '@fastify/swagger';
 import { fastify, type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
 import {
@@ -7,10 +6,7 @@ import {
   serializerCompiler,
   validatorCompiler,
 } from 'fastify-type-provider-zod';
-import { cannotListen } from '../../common/address.js';
-import { adminUrlOf } from '../../common/admin-access.js';
 import { bearerToken } from '../../common/api-key.js';
-import type { Config } from '../../common/config/schema.js';
 import { UnavailableError, UserError } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import { errorTypeOf } from '../../common/openai-error.js';
@@ -27,20 +23,42 @@ import { usageRoutes } from './usage-routes.js';
 
 const prefix = '/api/v1';
 
-/** Everything under the prefix needs a token, but for the document that describes it. */
-export async function serveAdmin(config: Config, parts: ApiParts): Promise<FastifyInstance> {
-  const { admin_listen, tls } = config;
-  const https =
-    tls && adminUrlOf(config).startsWith('https:')
-      ? { cert: readFileSync(tls.cert), key: readFileSync(tls.key) }
-      : null;
+type BaseParts = Pick<ApiParts, 'election' | 'metrics' | 'log'>;
+
+const hidden = { schema: { hide: true } };
+
+function baseApi({ election, metrics: { registry }, log }: BaseParts, leads: boolean): FastifyInstance {
   const server = fastify({
-    https,
     routerOptions: { maxParamLength: 2000 },
-    frameworkErrors: (error, _request, reply) => sendError(reply, describe(error, parts.log)),
-  }) as unknown as FastifyInstance;
+    frameworkErrors: (error, _request, reply) => sendError(reply, describe(error, log)),
+  });
   server.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler);
-  server.setErrorHandler((error: FastifyError, _request, reply) => sendError(reply, describe(error, parts.log)));
+  server.setErrorHandler((error: FastifyError, _request, reply) => sendError(reply, describe(error, log)));
+  server.get('/healthz', hidden, () => ({ status: 'ok' }));
+  server.get('/readyz', hidden, (_request, reply) => {
+    const role = !leads ? 'standby' : election.isLeaseHeld ? 'leader' : 'leader_without_lease';
+    return reply.code(role === 'leader' ? 200 : 503).send({ role, epoch: election.epoch });
+  });
+  server.get('/metrics', hidden, async (_request, reply) =>
+    reply.type(registry.contentType).send(await registry.metrics()),
+  );
+  return server;
+}
+
+/** `not_leader` always means that nothing was done, so a client may send the request elsewhere. */
+export async function standbyApi(parts: BaseParts): Promise<FastifyInstance> {
+  const server = baseApi(parts, false);
+  const message = "this control is not the leader; list every control's address in LLMGW_ADMIN_URL";
+  server.addHook('onRequest', (request, reply, done) =>
+    request.is404 ? sendError(reply, { status: 503, code: 'not_leader', message }) : done(),
+  );
+  await server.ready();
+  return server;
+}
+
+/** Everything under the prefix needs a token, but for the document that describes it. */
+export async function leaderApi(parts: ApiParts): Promise<FastifyInstance> {
+  const server = baseApi(parts, true);
   server.setNotFoundHandler((_request, reply) =>
     sendError(reply, {
       status: 404,
@@ -58,12 +76,6 @@ export async function serveAdmin(config: Config, parts: ApiParts): Promise<Fasti
       security: [{ token: [] }],
     },
   });
-  const hidden = { schema: { hide: true } };
-  const { registry } = parts.metrics;
-  server.get('/healthz', hidden, () => ({ status: 'ok' }));
-  server.get('/metrics', hidden, async (_request, reply) =>
-    reply.type(registry.contentType).send(await registry.metrics()),
-  );
   server.get(`${prefix}/openapi.json`, hidden, () => server.swagger());
 
   await server.register(
@@ -78,9 +90,7 @@ export async function serveAdmin(config: Config, parts: ApiParts): Promise<Fasti
     { prefix },
   );
 
-  await server.listen({ ...admin_listen }).catch((cause: unknown) => {
-    throw cannotListen('admin_listen', admin_listen, cause);
-  });
+  await server.ready();
   return server;
 }
 

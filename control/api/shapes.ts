@@ -98,6 +98,8 @@ export const token = z.object({ name: z.string(), created_at: time });
 
 export const status = z.object({
   release: z.string(),
+  leader: z.string().describe('The id of the control that answers.'),
+  epoch: z.int(),
   store: z.string(),
   tenancy_version: z.int(),
   pickers: z.array(z.object({ id: z.string(), release: z.string(), tenancy_version: count })),

@@ -32,11 +32,11 @@ export function addAdminCommands(program: Command, context: Context): void {
 
   program
     .command('status')
-    .description('Show the store and the connected pickers.')
+    .description('Show the leader, the store and the connected pickers.')
     .action(() =>
       context.run<Reply<'status'>>(['GET', '/status'], ({ pickers, missing_pickers, ...control }) => {
         const rows = pickers.map(({ id, ...rest }) => ({ picker: id, ...rest }));
-        return `${sheet({ ...control, missing_pickers: missing_pickers.join(', ') })}\n\n${table(rows, 'No picker is connected.')}`;
+        return `${sheet({ ...control, epoch: String(control.epoch), missing_pickers: missing_pickers.join(', ') })}\n\n${table(rows, 'No picker is connected.')}`;
       }),
     );
 

@@ -16,7 +16,7 @@ import { addWatchCommands } from './watch.js';
 
 const program = createProgram(
   'llmgw-ctl',
-  'Operate llmgw. It finds control by LLMGW_ADMIN_URL and LLMGW_ADMIN_TOKEN, or in the data folder of a local `llmgw up`.',
+  'Operate llmgw. It finds control by LLMGW_ADMIN_URL (several with commas between) and LLMGW_ADMIN_TOKEN, or in the data folder of a local `llmgw up`.',
 )
   .option('--json', 'print one JSON value')
   .option(

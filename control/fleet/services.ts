@@ -29,6 +29,8 @@ interface Parts {
   readonly store: Store;
   readonly metrics: ControlMetrics;
   readonly expectedNodes: number;
+  readonly epoch: number;
+  /** Also false once the lease may have run out. No agent gets a command while it is false. */
   readonly isStoreUp: () => boolean;
   readonly log: Logger;
 }
@@ -48,6 +50,6 @@ export async function startFleet(parts: Parts): Promise<Fleet> {
 
   const lifetimeMs = (): number => catalog.config.fleet.certificate_lifetime.ms;
   const certificates = await Certificates.open({ tls: config.tls, lifetimeMs, store, log });
-  await new AgentService({ inventory, catalog, certificates, onNews, log }).listen(config);
+  await new AgentService({ inventory, catalog, certificates, onNews, log }).listen(config, parts.epoch);
   return { config, catalog, inventory, deployments, reconciler, certificates, feed };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
+import { underEpoch } from '../../common/epoch.js';
 import { linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import { readSegment } from '../../common/usage-record.js';
 import { EndpointFeed as FeedService } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
@@ -24,12 +25,12 @@ export class LinkService {
     private readonly publisher: Publisher,
   ) {}
 
-  async listen(config: Config['control'], feed: EndpointFeed): Promise<Server> {
+  async listen(config: Config['control'], feed: EndpointFeed, epoch: number): Promise<Server> {
     const { store, roster } = this.parts;
     for (const id of await store.tables.pickers.connectedIds()) roster.miss(id);
     const server = new Server(linkOptions);
-    server.addService(serviceDefinition(PickerLink), { connect: this.#serve.bind(this) });
-    server.addService(serviceDefinition(FeedService), { watch: feed.serve.bind(feed) });
+    server.addService(serviceDefinition(PickerLink), { connect: underEpoch(epoch, this.#serve.bind(this)) });
+    server.addService(serviceDefinition(FeedService), { watch: underEpoch(epoch, feed.serve.bind(feed)) });
     await listen(server, 'control.listen', config);
     void this.#keepUp();
     return server;

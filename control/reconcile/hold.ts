@@ -8,7 +8,7 @@ export type Hold = (typeof holds)[number];
 export const holdNotes: Readonly<Record<Hold, string>> = {
   restart_grace: 'control has just started, and waits for its nodes to report',
   mass_loss: 'too many nodes are silent; if they are gone, run `llmgw-ctl resume`',
-  store_down: 'the database is down',
+  store_down: 'the database is down, or the lease has not been renewed',
   empty_store: 'nodes run replicas that this database has never heard of; restore a backup, or run `llmgw-ctl resume`',
 };
 

@@ -143,11 +143,13 @@ export class Reconciler {
   }
 
   async #act(): Promise<void> {
-    const { inventory, deployments, setbacks, log } = this.parts;
+    const { inventory, deployments, setbacks, isStoreUp, log } = this.parts;
     // No shard may run on a node that a restart would not wait for.
     if (!inventory.isStored) return;
     const { world } = this;
     const { actions, blockers } = plan(world, generateEngineKey);
+    // The lease may have run out while a large plan was made.
+    if (!isStoreUp()) return;
     // All commands go before anything is awaited, while the fleet is as the plan saw it.
     for (const action of actions) this.#command(action, world);
     this.#noteBlockers(blockers, world);

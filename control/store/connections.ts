@@ -6,7 +6,7 @@ export interface Connections {
   end(): Promise<void>;
 }
 
-interface Connection {
+export interface Connection {
   query(text: string, parameters: readonly unknown[]): Promise<{ rows: unknown[] }>;
   release(): void;
 }

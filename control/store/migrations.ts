@@ -129,6 +129,21 @@ const migrations: readonly (readonly string[])[] = [
        record jsonb not null
      )`,
   ],
+  [
+    // The epoch is the key, so that the fence's lock holds up a takeover and no renewal.
+    `create table leader (
+       epoch bigint primary key,
+       control text not null,
+       folder_lock text not null,
+       expires_at timestamptz not null
+     )`,
+    `insert into leader values (0, '', '', '-infinity')`,
+    `create table root_tokens (
+       control text primary key,
+       sha256 text not null,
+       created_at timestamptz not null default now()
+     )`,
+  ],
 ];
 
 export const schemaVersion = migrations.length;
@@ -140,16 +155,22 @@ export function refuseIfNewer(what: string, version: number): void {
   );
 }
 
-/** All or nothing, and one process at a time. */
-export function migrate(db: Database, what: string): Promise<void> {
-  return db.transaction().execute(async (tx) => {
+async function storedVersion(db: Database, what: string): Promise<number> {
+  // Not `to_regclass`, whose cache would miss a table that another control has made while this one waited for the lock.
+  const { rows } = await sql`select 1 from pg_tables
+    where tablename = 'llmgw_store' and schemaname = any(current_schemas(false))`.execute(db);
+  if (rows.length === 0) return 0;
+  const stored = await db.selectFrom('llmgw_store').select('schema_version').executeTakeFirstOrThrow();
+  refuseIfNewer(what, stored.schema_version);
+  return stored.schema_version;
+}
+
+/** All or nothing, and one process at a time. An ordinary start takes no lock, which a frozen control could keep from others. */
+export async function migrate(db: Database, what: string): Promise<void> {
+  if ((await storedVersion(db, what)) === schemaVersion) return;
+  await db.transaction().execute(async (tx) => {
     await sql`select pg_advisory_xact_lock(hashtext('llmgw migrations'))`.execute(tx);
-    const { rows } = await sql<{ found: string | null }>`select to_regclass('llmgw_store')::text as found`.execute(tx);
-    const stored = rows[0]?.found
-      ? await tx.selectFrom('llmgw_store').select('schema_version').executeTakeFirstOrThrow()
-      : undefined;
-    const from = stored?.schema_version ?? 0;
-    refuseIfNewer(what, from);
+    const from = await storedVersion(tx, what);
     if (from === schemaVersion) return;
 
     for (const statement of migrations.slice(from).flat()) await sql.raw(statement).execute(tx);

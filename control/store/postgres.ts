@@ -3,18 +3,17 @@ import { codeOf, messageOf, UnavailableError, UserError } from '../../common/err
 import type { Connections } from './connections.js';
 
 const connectLimitMs = 5000;
-const queryLimitMs = 30_000;
 
 /** A broken connection, a lack of resources, or a server that is starting or stopping. */
 const passingStates = /^(08|53|57P|25006)/;
 
 /** Every call has a deadline of our own, since a frozen server keeps its sockets open. */
-export function openPostgres(url: string): Connections {
+export function openPostgres(url: string, { max, queryLimitMs }: { max: number; queryLimitMs: number }): Connections {
   const { host, pathname } = new URL(url);
   const name = `the database at ${host}${pathname}`;
   const pool = new pg.Pool({
     connectionString: url,
-    max: 8,
+    max,
     connectionTimeoutMillis: connectLimitMs,
     query_timeout: queryLimitMs,
     application_name: 'llmgw-control',

@@ -3,9 +3,12 @@ import { messageOf, UserError } from '../../common/errors.js';
 import { AuditTable } from './audit.js';
 import { Backups } from './backup.js';
 import type { Connections } from './connections.js';
+import { fenced } from './fence.js';
 import { FleetTables } from './fleet.js';
+import { LeaseTable } from './lease.js';
 import { migrate } from './migrations.js';
 import { PickerTable } from './pickers.js';
+import { RootTokenTable } from './root-tokens.js';
 import type { Database } from './schema.js';
 import { ScopeTable } from './scopes.js';
 import { TokenTable } from './tokens.js';
@@ -18,6 +21,7 @@ export class Tables {
   readonly reports: UsageReports;
   readonly audit: AuditTable;
   readonly tokens: TokenTable;
+  readonly rootTokens: RootTokenTable;
   readonly pickers: PickerTable;
   readonly fleet: FleetTables;
   readonly backups: Backups;
@@ -28,6 +32,7 @@ export class Tables {
     this.reports = new UsageReports(db);
     this.audit = new AuditTable(db);
     this.tokens = new TokenTable(db);
+    this.rootTokens = new RootTokenTable(db);
     this.pickers = new PickerTable(db);
     this.fleet = new FleetTables(db);
     this.backups = new Backups(db);
@@ -38,31 +43,42 @@ export class Tables {
 export class Store {
   /** For single statements. Inside `read` or `write`, use the tables given: the embedded store would wait for itself. */
   readonly tables: Tables;
+  readonly name: string;
+  /** Whether other controls can reach it. The embedded store is kept from them by the lock on its folder. */
+  readonly isShared: boolean;
+  readonly lease: LeaseTable;
+  private readonly db: Database;
 
+  /** The lease has a connection of its own where there can be several, so that no busy pool makes it run out. */
   private constructor(
-    readonly name: string,
-    private readonly db: Database,
+    connections: Connections,
+    private readonly forLease?: Connections,
   ) {
-    this.tables = new Tables(db);
+    [this.name, this.isShared] = [connections.name, forLease !== undefined];
+    this.lease = new LeaseTable(databaseOn(forLease ?? connections), this.name, this.isShared);
+    this.db = databaseOn(forLease ? fenced(connections, () => this.lease.takenEpoch) : connections);
+    this.tables = new Tables(this.db);
   }
 
   static async open(place: { readonly url: string } | { readonly folder: string }): Promise<Store> {
-    const connections: Connections =
-      'url' in place
-        ? (await import('./postgres.js')).openPostgres(place.url)
-        : await (await import('./embedded.js')).openEmbedded(place.folder);
-    // Kysely's type also asks for cursors and row counts, which no query here uses.
-    const db: Database = new Kysely({ dialect: new PostgresDialect({ pool: connections as unknown as PostgresPool }) });
+    let store: Store;
+    if ('url' in place) {
+      const { openPostgres } = await import('./postgres.js');
+      store = new Store(
+        openPostgres(place.url, { max: 8, queryLimitMs: 30_000 }),
+        openPostgres(place.url, { max: 1, queryLimitMs: 5000 }),
+      );
+    } else store = new Store(await (await import('./embedded.js')).openEmbedded(place.folder));
     try {
-      await migrate(db, connections.name);
+      await migrate(store.db, store.name);
     } catch (cause) {
-      await connections.end();
+      await store.close();
       if (cause instanceof UserError) throw cause;
-      throw new UserError(`cannot set up ${connections.name}: ${messageOf(cause)}; give llmgw a database of its own`, {
+      throw new UserError(`cannot set up ${store.name}: ${messageOf(cause)}; give llmgw a database of its own`, {
         cause,
       });
     }
-    return new Store(connections.name, db);
+    return store;
   }
 
   /** All that the task reads is from one moment. */
@@ -70,6 +86,7 @@ export class Store {
     return this.db
       .transaction()
       .setIsolationLevel('repeatable read')
+      .setAccessMode('read only')
       .execute((tx) => task(new Tables(tx)));
   }
 
@@ -77,7 +94,12 @@ export class Store {
     return this.db.transaction().execute((tx) => task(new Tables(tx)));
   }
 
-  close(): Promise<void> {
-    return this.db.destroy();
+  async close(): Promise<void> {
+    await Promise.all([this.db.destroy(), this.forLease?.end()]);
   }
+}
+
+function databaseOn(connections: Connections): Database {
+  // Kysely's type also asks for cursors and row counts, which no query here uses.
+  return new Kysely({ dialect: new PostgresDialect({ pool: connections as unknown as PostgresPool }) });
 }

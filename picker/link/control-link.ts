@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import type { Address } from '../../common/address.js';
-import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
-import { type Conversation, converse } from '../../common/grpc-client.js';
+import type { Follower } from '../../common/follower.js';
+import type { Conversation } from '../../common/grpc-client.js';
 import type { Logger } from '../../common/logging.js';
 import { version as release } from '../../common/package.js';
 import { until } from '../../common/until.js';
@@ -19,8 +18,7 @@ import type { TenancyCopy } from './tenancy-copy.js';
 
 interface Parts {
   readonly pickerId: string;
-  readonly address: Address;
-  readonly tls: MutualTls | undefined;
+  readonly follower: Follower;
   readonly tenancy: TenancyCopy;
   readonly file: TenancyFile;
   readonly spool: Spool;
@@ -31,18 +29,23 @@ type Stream = Conversation<typeof PickerMessageSchema, typeof UpdateSchema>;
 
 const reconnectMs = 250;
 
+/** At the start, control may only be a few seconds behind. */
+const patienceMs = 15_000;
+
 /** A batch costs control and the picker far more than a record does. */
 const batchMs = 1000;
 
 /** For Envoy to report a request that has just ended. */
 const accessLogLagMs = 150;
 
-/** The picker's one stream to control: tenancy comes down it, and usage goes up. No request waits for it. */
+/** The picker's one stream to the leading control: tenancy comes down it, and usage goes up. No request waits for it. */
 export class ControlLink {
   /** Whether a stream is open and has brought its snapshot. */
   isSynced = false;
   #hasFailed = false;
-  #isStopping = false;
+  #hasComplained = false;
+  #quietUntilMs = performance.now() + patienceMs;
+  readonly #stopping = new AbortController();
   #isSaved = true;
   #acknowledged: bigint | undefined;
   #stream: Stream | undefined;
@@ -52,7 +55,13 @@ export class ControlLink {
 
   /** Waits a little for the snapshot, so that a restarted picker does not honour a key that was revoked while it was down. */
   async start(): Promise<void> {
-    void this.#run();
+    void this.parts.follower.follow({
+      method: PickerLink.method.connect,
+      talk: (stream) => this.#converse(stream),
+      onFailure: (cause) => this.#complain(cause),
+      maxPauseMs: reconnectMs,
+      signal: this.#stopping.signal,
+    });
     setInterval(() => void this.#deliver(), batchMs).unref();
     await until(() => this.isSynced || this.#hasFailed, 5000);
   }
@@ -61,29 +70,18 @@ export class ControlLink {
   async stop(): Promise<void> {
     void this.#deliver();
     await until(() => this.parts.spool.isEmpty || !this.isSynced, 3000);
-    this.#isStopping = true;
+    this.#stopping.abort();
     this.#send({ case: 'goodbye', value: true });
     this.#stream?.end();
     await until(() => !this.#stream, 250);
   }
 
-  async #run(): Promise<void> {
-    const { log } = this.parts;
-    const patientUntilMs = performance.now() + 15_000;
-    for (let hasComplained = false; !this.#isStopping;) {
-      try {
-        await converse(this.parts, PickerLink.method.connect, (stream) => this.#converse(stream));
-      } catch (error) {
-        this.#hasFailed = true;
-        // At the start, control may only be a few seconds behind.
-        if (this.isSynced || (!hasComplained && performance.now() > patientUntilMs)) {
-          log.warn({ cause: messageOf(error) }, 'control cannot be reached; usage waits in the spool');
-          hasComplained = true;
-        }
-      }
-      [this.isSynced, this.#stream, this.#batchInFlight] = [false, undefined, undefined];
-      await sleep(reconnectMs, undefined, { ref: false });
-    }
+  /** Once for each outage. */
+  #complain(cause: string): void {
+    this.#hasFailed = true;
+    if (this.#hasComplained || performance.now() < this.#quietUntilMs) return;
+    this.#hasComplained = true;
+    this.parts.log.warn({ cause }, 'control cannot be reached; usage waits in the spool');
   }
 
   async #converse(stream: Stream): Promise<void> {
@@ -91,11 +89,15 @@ export class ControlLink {
     this.#send({ case: 'hello', value: { pickerId: this.parts.pickerId, release } });
 
     let parts: Update[] = [];
-    for await (const part of stream.received) {
-      parts.push(part);
-      if (part.hasMore) continue;
-      await this.#apply(parts, part);
-      parts = [];
+    try {
+      for await (const part of stream.received) {
+        parts.push(part);
+        if (part.hasMore) continue;
+        await this.#apply(parts, part);
+        parts = [];
+      }
+    } finally {
+      [this.isSynced, this.#stream, this.#batchInFlight] = [false, undefined, undefined];
     }
   }
 
@@ -114,7 +116,7 @@ export class ControlLink {
     }
     if (!this.isSynced)
       log.info({ version: Number(version), scopes: tenancy.directory.scopes.size }, 'in step with control');
-    this.isSynced = true;
+    [this.isSynced, this.#hasComplained, this.#quietUntilMs] = [true, false, 0];
     if (this.#batchInFlight === storedBatch) this.#batchInFlight = undefined;
     if (spool.hasBacklog) void this.#deliver();
     if (wantsUsage) void this.#deliverAtOnce();

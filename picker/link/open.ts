@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import type { Address } from '../../common/address.js';
 import type { Config } from '../../common/config/schema.js';
+import { Follower } from '../../common/follower.js';
 import type { Logger } from '../../common/logging.js';
 import { StateFile } from '../../common/state-file.js';
 import { Spool } from '../usage/spool.js';
@@ -22,7 +23,7 @@ interface LinkOptions {
 
 /** Takes up from the data folder where the last run left off, and then turns to control. */
 export async function openLink({
-  addresses: [address = { host: '', port: 0 }],
+  addresses,
   dataDir,
   config,
   tenancy,
@@ -39,7 +40,8 @@ export async function openLink({
   });
   await spool.take(tenancy.storedBatch)?.remove();
 
-  const shared = { pickerId: await pickerIdOf(dataDir), address, tls: config.control_tls, log };
+  const follower = await Follower.open({ addresses, tls: config.control_tls, folder: dataDir, log });
+  const shared = { pickerId: await pickerIdOf(dataDir), follower, log };
   const [link, feed] = [new ControlLink({ ...shared, tenancy, file, spool }), new PlacedFeed({ ...shared, dataDir })];
   await feed.load();
   await link.start();

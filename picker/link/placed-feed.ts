@@ -1,11 +1,9 @@
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { create, fromJson, type JsonValue, toJson } from '@bufbuild/protobuf';
 import { z } from 'zod';
-import type { Address } from '../../common/address.js';
-import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
-import { type Conversation, converse } from '../../common/grpc-client.js';
+import type { Follower } from '../../common/follower.js';
+import type { Conversation } from '../../common/grpc-client.js';
 import type { Logger } from '../../common/logging.js';
 import { StateFile } from '../../common/state-file.js';
 import {
@@ -18,8 +16,7 @@ import {
 
 interface Parts {
   readonly pickerId: string;
-  readonly address: Address;
-  readonly tls: MutualTls | undefined;
+  readonly follower: Follower;
   readonly dataDir: string;
   readonly log: Logger;
 }
@@ -54,14 +51,12 @@ export class PlacedFeed {
   }
 
   /** The link for the tenancy reports an outage, so this one does not. */
-  async run(picker: Picker): Promise<never> {
-    for (;;) {
-      await converse(this.parts, EndpointFeed.method.watch, (stream) => this.#follow(stream, picker)).catch(
-        () => undefined,
-      );
-      this.isSynced = false;
-      await sleep(reconnectMs, undefined, { ref: false });
-    }
+  run(picker: Picker): Promise<void> {
+    return this.parts.follower.follow({
+      method: EndpointFeed.method.watch,
+      talk: (stream) => this.#follow(stream, picker),
+      maxPauseMs: reconnectMs,
+    });
   }
 
   async #follow(stream: Conversation<typeof ObservationSchema, typeof PlacedSchema>, picker: Picker): Promise<void> {
@@ -86,6 +81,7 @@ export class PlacedFeed {
       }
     } finally {
       clearInterval(timer);
+      this.isSynced = false;
     }
   }
 }

@@ -9,7 +9,15 @@ import { Admin } from './admin.js';
 import { Command, scratchFolder } from './command.js';
 import { copyEmptyStore } from './gateway.js';
 
+const controlPart = (i: number): string => (i === 0 ? 'control' : `control-${i}`);
+
 const free = (): Promise<string> => freeAddress().then(formatAddress);
+
+interface ControlPorts {
+  readonly listen: string;
+  readonly admin: string;
+  readonly agents: string;
+}
 
 /** The parts run one by one from one config, as on real hosts, so that a test can keep any of them down. */
 export class ByHand {
@@ -20,20 +28,29 @@ export class ByHand {
   private constructor(
     readonly url: string,
     private readonly pickers: readonly { listen: string; metrics: string }[],
+    readonly controls: readonly ControlPorts[],
   ) {}
 
-  static async prepare(config: Record<string, object>, pickerCount = 1): Promise<ByHand> {
-    const [listen, control] = [await free(), await free()];
+  /** Several controls need a `store.url`. They are the parts `control`, `control-1` and so on. */
+  static async prepare(config: Record<string, object>, pickerCount = 1, controlCount = 1): Promise<ByHand> {
+    const listen = await free();
+    const controls = await Promise.all(
+      Array.from({ length: controlCount }, async () => ({
+        listen: await free(),
+        admin: await free(),
+        agents: await free(),
+      })),
+    );
     const pickers = await Promise.all(
       Array.from({ length: pickerCount }, async () => ({ listen: await free(), metrics: await free() })),
     );
-    const stack = new ByHand(`http://${listen}`, pickers);
+    const stack = new ByHand(`http://${listen}`, pickers, controls);
     const addresses = {
       listen,
-      admin_listen: await free(),
-      agent_listen: await free(),
-      control: { ...config.control, listen: control },
-      picker: { ...config.picker, control },
+      admin_listen: controls[0].admin,
+      agent_listen: controls[0].agents,
+      control: { ...config.control, listen: controls[0].listen },
+      picker: { ...config.picker, control: controls.map((control) => control.listen).join() },
       envoy: { admin_listen: await free(), pickers: pickers.map((picker) => picker.listen) },
     };
     writeFileSync(stack.file, stringify({ ...config, ...addresses }));
@@ -48,14 +65,18 @@ export class ByHand {
 
   async startAll(): Promise<Admin> {
     const admin = await this.startControl();
+    for (let i = 1; i < this.controls.length; i++) await this.startControl(i);
     await Promise.all(this.pickers.map((_, i) => this.startPicker(i)));
     await this.startEnvoy();
     return admin;
   }
 
-  async startControl(): Promise<Admin> {
-    const dataDir = this.dataDirOf('control');
-    await this.#ready('control', Command.llmgw('llmgw-control', ['--config', this.file, '--data-dir', dataDir]));
+  /** The result has this control's own address and root token. */
+  async startControl(i = 0): Promise<Admin> {
+    const [part, { listen, admin, agents }] = [controlPart(i), this.controls[i]];
+    const dataDir = this.dataDirOf(part);
+    const moved = i === 0 ? [] : ['--listen', listen, '--admin-listen', admin, '--agent-listen', agents];
+    await this.#ready(part, Command.llmgw('llmgw-control', ['--config', this.file, '--data-dir', dataDir, ...moved]));
     const access = await adminAccessFile(dataDir).read();
     return new Admin({ admin: access?.url ?? '', admin_token: access?.token ?? '' });
   }
@@ -92,6 +113,10 @@ export class ByHand {
 
   async kill(...parts: string[]): Promise<void> {
     await Promise.all(parts.map((part) => this.running.get(part)?.stop('SIGKILL')));
+  }
+
+  signal(part: string, signal: 'SIGSTOP' | 'SIGCONT'): void {
+    process.kill(this.running.get(part)?.pid ?? NaN, signal);
   }
 
   chat(fields: object, { headers }: { headers: Record<string, string> }): Promise<Response> {

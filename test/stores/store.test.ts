@@ -99,7 +99,7 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
     expect((await report('aged')).requests).toBe(3);
   });
 
-  test.each([1, 2])('a backup of format %i loads whole, and is written again the same', async (format) => {
+  test.each([1, 2, 3])('a backup of format %i loads whole, and is written again the same', async (format) => {
     const lines = backupLines(format);
     await store.write(({ backups }) => backups.load(lines));
     expect(await report()).toMatchObject({ requests: 2, prompt_tokens: 12, completion_tokens: 20, units: 32 });
@@ -128,17 +128,21 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
   });
 });
 
-test('a database of format 1 is migrated with its rows', async () => {
+test.each([
+  [1, 'nodes, node_keys, join_tokens, deployments, leader, root_tokens'],
+  [2, 'leader, root_tokens'],
+])('a database of format %i is migrated with its rows', async (format, laterTables) => {
   const url = await postgres.createDatabase();
   const old = await Store.open({ url });
-  await old.write(({ backups }) => backups.load(backupLines(1)));
-  const scopes = await old.tables.scopes.list({});
+  await old.write(({ backups }) => backups.load(backupLines(format)));
+  const [scopes, nodes] = [await old.tables.scopes.list({}), await old.tables.fleet.nodes()];
   await old.close();
-  await query(url, 'drop table nodes, node_keys, join_tokens, deployments; update llmgw_store set schema_version = 1');
+  await query(url, `drop table ${laterTables}; update llmgw_store set schema_version = ${format}`);
 
   const store = await Store.open({ url });
   onTestFinished(() => store.close());
-  expect([await store.tables.scopes.list({}), await store.tables.fleet.nodes()]).toEqual([scopes, []]);
+  expect([await store.tables.scopes.list({}), await store.tables.fleet.nodes()]).toEqual([scopes, nodes]);
+  expect(await store.lease.read()).toMatchObject({ epoch: 0, hasExpired: true });
   expect(scopes).not.toEqual([]);
 });
 
@@ -162,7 +166,7 @@ test('backup and restore move an embedded store to PostgreSQL, with its keys, sp
   const damaged = {
     'is not whole': whole.slice(0, whole.lastIndexOf('{')),
     'is damaged': whole.replace('"kind": "key"', '"kind": "other"'),
-    'from a newer llmgw': whole.replace('"llmgw_backup":2', '"llmgw_backup":99'),
+    'from a newer llmgw': whole.replace('"llmgw_backup":3', '"llmgw_backup":99'),
     'not a backup': 'orgs: []\n',
     'cannot be read': readFileSync(file).subarray(0, 500),
   };

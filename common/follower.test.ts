@@ -1,0 +1,72 @@
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { create } from '@bufbuild/protobuf';
+import { Server } from '@grpc/grpc-js';
+import { pino } from 'pino';
+import { expect, onTestFinished, test } from 'vitest';
+import { freeAddress } from '../deploy/local/ports.js';
+import { EndpointFeed, PlacedSchema } from '../proto/gen/llmgw/v1/endpoint_feed_pb.js';
+import { scratchFolder } from '../test/harness/command.js';
+import { underEpoch } from './epoch.js';
+import { Follower } from './follower.js';
+import { listen, serviceDefinition } from './grpc.js';
+import { packagePath } from './package.js';
+
+const patiently = { timeout: 60_000 };
+
+/** A control that says these numbers to whoever calls, and keeps the stream open. */
+async function leader(address, epoch: number, versions: number[]) {
+  const [server, seen] = [new Server(), { calls: 0, messages: 0 }];
+  const watch = underEpoch(epoch, (stream) => {
+    seen.calls++;
+    stream.on('data', () => seen.messages++);
+    for (const version of versions) stream.write(create(PlacedSchema, { version }));
+  });
+  server.addService(serviceDefinition(EndpointFeed), { watch });
+  await listen(server, 'test', { listen: address });
+  onTestFinished(() => server.forceShutdown());
+  return seen;
+}
+
+async function follow(addresses, { prepare = (_file: string) => {}, onMessage = async () => {} }) {
+  const [folder, stopping, heard, logs] = [scratchFolder(), new AbortController(), [], []];
+  const file = join(folder.path, 'epoch.json');
+  onTestFinished(() => (stopping.abort(), folder.remove()));
+  prepare(file);
+  const log = pino({}, { write: (line) => logs.push(JSON.parse(line)) });
+  const follower = await Follower.open({ addresses, tls: undefined, folder: folder.path, log });
+  const talk = async (stream) => {
+    stream.send({});
+    for await (const { version } of stream.received) {
+      heard.push(version);
+      await onMessage();
+    }
+  };
+  void follower.follow({ method: EndpointFeed.method.watch, talk, maxPauseMs: 100, signal: stopping.signal });
+  return { heard, logs, storedEpoch: () => JSON.parse(readFileSync(file, 'utf8')).epoch };
+}
+
+test('it leaves an open stream for a higher epoch, drops what it had not read, and never goes back', async () => {
+  const [first, second] = [await freeAddress(), await freeAddress()];
+  const old = await leader(first, 1, [10, 11, 12]);
+  let goOn;
+  const busy = new Promise<void>((resolve) => (goOn = resolve));
+  const { heard, storedEpoch } = await follow([first, second], { onMessage: () => busy });
+  await expect.poll(() => [heard, old.messages], patiently).toEqual([[10], 1]);
+
+  await leader(second, 2, [20]);
+  await expect.poll(storedEpoch, patiently).toBe(2);
+  goOn();
+  await expect.poll(() => old.calls > 2 && heard.length > 1, patiently).toBe(true);
+  expect([heard, old.messages]).toEqual([[10, 20], 1]);
+});
+
+test('after a restart it still refuses a lower epoch, and says so once', async () => {
+  const address = await freeAddress();
+  const old = await leader(address, 1, [10]);
+  const prepare = (file: string) => cpSync(packagePath('test/fixtures/formats/epoch-1.json'), file);
+  const { heard, logs } = await follow([address], { prepare });
+  await expect.poll(() => old.calls, patiently).toBeGreaterThan(2);
+  expect([heard, old.messages]).toEqual([[], 0]);
+  expect(logs).toMatchObject([{ epoch: 1, fix: expect.stringContaining('epoch.json') }]);
+});

@@ -1,0 +1,66 @@
+// Wires what only the leader runs.
+import type { Config } from '../common/config/schema.js';
+import type { Logger } from '../common/logging.js';
+import type { AdminTokens } from './accounts/tokens.js';
+import type { AdminListener } from './api/listener.js';
+import { leaderApi } from './api/server.js';
+import type { Catalog } from './catalog/catalog.js';
+import type { Election } from './election/election.js';
+import { registerFleetMetrics } from './fleet/metrics.js';
+import { startFleet } from './fleet/services.js';
+import { Publisher } from './link/publisher.js';
+import { Roster } from './link/roster.js';
+import { LinkService } from './link/service.js';
+import type { ControlMetrics } from './metrics.js';
+import type { Store } from './store/store.js';
+import { Tenancy } from './tenancy/tenancy.js';
+import { keepTidy } from './usage/retention.js';
+
+interface Parts {
+  /** As at the start, with the addresses in use. */
+  readonly config: Config;
+  readonly catalog: Catalog;
+  readonly store: Store;
+  readonly election: Election;
+  readonly tokens: AdminTokens;
+  readonly admin: AdminListener;
+  readonly metrics: ControlMetrics;
+  readonly expectedNodes: number;
+  readonly log: Logger;
+}
+
+export interface Leader {
+  stop(): Promise<void>;
+}
+
+export async function lead(given: Parts): Promise<Leader> {
+  const { config, catalog, store, election, admin, metrics, log } = given;
+  const roster = new Roster();
+  const publisher = new Publisher({ store, roster, metrics, log });
+  metrics.gauge('llmgw_control_pickers', 'Pickers that are connected.', () => roster.sessions.length);
+  metrics.gauge(
+    'llmgw_control_pickers_missing',
+    'Pickers that went without a goodbye.',
+    () => roster.missingIds.length,
+  );
+  metrics.gauge('llmgw_control_store_up', '0 while the database fails.', () => Number(publisher.isStoreUp));
+
+  const { epoch } = election;
+  const fleet = await startFleet({ ...given, epoch, isStoreUp: () => publisher.isStoreUp && election.isLeaseHeld });
+  registerFleetMetrics(metrics.registry, fleet);
+
+  const tenancy = new Tenancy({ store, catalog, publish: (version) => publisher.publish(version) });
+  const parts = { ...given, tenancy, fleet, publisher, roster };
+  const api = await leaderApi(parts);
+  const link = await new LinkService(parts, publisher).listen(config.control, fleet.feed, epoch);
+  admin.serve(api);
+  void keepTidy(store, () => catalog.config.store.retention.ms, log);
+  log.info({ epoch }, 'control is the leader');
+
+  return {
+    async stop() {
+      await Promise.all([admin.close(), publisher.stop(), fleet.reconciler.stop()]);
+      link.forceShutdown();
+    },
+  };
+}
