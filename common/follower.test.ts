@@ -28,18 +28,21 @@ async function leader(address, epoch: number, versions: number[]) {
   return seen;
 }
 
-async function follow(addresses, { prepare = (_file: string) => {}, onMessage = async () => {} }) {
+async function follow(
+  addresses,
+  { prepare, onMessage }: { prepare?(file: string): void; onMessage?(): Promise<void> },
+) {
   const [folder, stopping, heard, logs] = [scratchFolder(), new AbortController(), [], []];
   const file = join(folder.path, 'epoch.json');
   onTestFinished(() => (stopping.abort(), folder.remove()));
-  prepare(file);
+  prepare?.(file);
   const log = pino({}, { write: (line) => logs.push(JSON.parse(line)) });
   const follower = await Follower.open({ addresses, tls: undefined, folder: folder.path, log });
   const talk = async (stream) => {
     stream.send({});
     for await (const { version } of stream.received) {
       heard.push(version);
-      await onMessage();
+      await onMessage?.();
     }
   };
   void follower.follow({ method: EndpointFeed.method.watch, talk, maxPauseMs: 100, signal: stopping.signal });

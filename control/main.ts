@@ -29,6 +29,9 @@ interface Options {
   readonly expectNodes: number;
 }
 
+/** A frozen database must not hold up a stop. */
+const stopLimitsMs = { work: 2000, lease: 3000, store: 3000 };
+
 async function run(options: Options): Promise<void> {
   const stopped = stopSignal();
   const log = createLogger('control');
@@ -80,11 +83,11 @@ async function run(options: Options): Promise<void> {
   try {
     await Promise.race([serve(), stopped]);
     log.info({ signal: await stopped }, 'control stopping');
-    await Promise.race([leader?.stop(), sleep(2500)]);
+    await Promise.race([leader?.stop(), sleep(stopLimitsMs.work)]);
   } finally {
-    await Promise.race([election.resign(), sleep(1000)]);
+    await Promise.race([election.resign(), sleep(stopLimitsMs.lease)]);
   }
-  await Promise.race([store.close(), sleep(1000)]);
+  await Promise.race([store.close(), sleep(stopLimitsMs.store)]);
   process.exit(0);
 }
 

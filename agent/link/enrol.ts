@@ -53,7 +53,7 @@ export async function enrol({
   const { ca, certificate } = await Promise.any(
     config.server.map((server) => askOf(server, fingerprint, request)),
   ).catch((failure: unknown) => {
-    const errors = (failure as AggregateError).errors as unknown[];
+    const errors = (failure as AggregateError).errors as Error[];
     throw (
       errors.find((error) => !(error instanceof UnavailableError)) ??
       new UnavailableError(errors.map(messageOf).join('\n'))

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer } from 'node:net';
+import { createServer, type Server } from 'node:net';
 import { type Address, cannotListen } from '../../common/address.js';
 import type { Config } from '../../common/config/schema.js';
 
@@ -8,7 +8,7 @@ import type { Config } from '../../common/config/schema.js';
  * and not in a failover. The result frees them.
  */
 export async function holdPorts({ control, agent_listen }: Config): Promise<() => Promise<void>> {
-  const hold = async (setting: string, address: Address): Promise<ReturnType<typeof createServer>> => {
+  const hold = async (setting: string, address: Address): Promise<Server> => {
     const server = createServer((socket) => socket.destroy());
     await once(server.listen(address.port, address.host), 'listening').catch((cause: unknown) => {
       throw cannotListen(setting, address, cause);
@@ -16,5 +16,7 @@ export async function holdPorts({ control, agent_listen }: Config): Promise<() =
     return server;
   };
   const servers = [await hold('control.listen', control.listen), await hold('agent_listen', agent_listen)];
-  return async () => void (await Promise.all(servers.map((server) => once(server.close(), 'close'))));
+  return async () => {
+    await Promise.all(servers.map((server) => once(server.close(), 'close')));
+  };
 }

@@ -17,10 +17,10 @@ beforeAll(async () => void (postgres = await Postgres.start()));
 afterAll(() => postgres.stop());
 
 /** Nothing renews its lease, and that lasts longer than any test. */
-async function control(url: string, prepare = (_folder: string) => {}) {
+async function control(url: string, prepare?: (folder: string) => void) {
   const folder = scratchFolder();
   onTestFinished(folder.remove);
-  prepare(folder.path);
+  prepare?.(folder.path);
   const [store, candidate] = [await Store.open({ url }), await Candidate.open(folder.path)];
   onTestFinished(() => store.close());
   const election = new Election({ store, candidate, leaseMs: 300_000, log: pino({ enabled: false }) });

@@ -21,7 +21,7 @@ afterAll(() => postgres.stop());
 const patiently = { timeout: 60_000, interval: 50 };
 const fleet = { heartbeat: '2s', min_ready: '0s', restart_grace: '2m', node_lost_after: '2m' };
 
-async function prepare(config: object, { lease = '6s', pickers = 1 } = {}) {
+async function prepare(config: object, { lease = '10s', pickers = 1 } = {}) {
   const url = await postgres.createDatabase();
   const whole = { fleet, models: [simModel('m', 0)], store: { url }, control: { lease }, ...config };
   const stack = await forThisTest(ByHand.prepare(whole, pickers, 2));
@@ -163,13 +163,12 @@ test('llmgw-ctl repeats a question that a failover has cut off, and never a chan
   const admin = await stack.startControl(0);
   await stack.startControl(1);
   // It passes everything to the leader, but keeps back the answers of its API.
-  let withheld = 0;
-  const sockets: Socket[] = [];
+  const [withheld, sockets] = [new Set<Socket>(), [] as Socket[]];
   const relay = createServer((client) => {
     const server = connect(Number(stack.controls[0].admin.split(':')[1]), '127.0.0.1');
     let isApiCall = false;
     client.on('data', (bytes) => (isApiCall ||= bytes.includes('/api/v1/'))).pipe(server);
-    server.on('data', (bytes) => (isApiCall ? withheld++ : client.write(bytes)));
+    server.on('data', (bytes) => (isApiCall ? withheld.add(client) : client.write(bytes)));
     sockets.push(...[client, server].map((socket) => socket.on('error', () => undefined)));
   });
   await once(relay.listen(0, '127.0.0.1'), 'listening');
@@ -178,9 +177,9 @@ test('llmgw-ctl repeats a question that a failover has cut off, and never a chan
   const operator = new Admin({ ...admin.access, admin: urls });
 
   const change = operator.ctl('keys', 'create', '--name', 'once');
-  await expect.poll(() => withheld, patiently).toBe(1);
+  await expect.poll(() => withheld.size, patiently).toBe(1);
   const question = operator.json('keys');
-  await expect.poll(() => withheld, patiently).toBe(2);
+  await expect.poll(() => withheld.size, patiently).toBe(2);
   await stack.running.get('control').stop();
   expect(await change).toMatchObject({ code: 1, stderr: expect.stringContaining('whether the change was made') });
   expect([await question, await operator.json('keys')]).toMatchObject([[{ name: 'once' }], [{ name: 'once' }]]);
