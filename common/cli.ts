@@ -1,7 +1,8 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { z } from 'zod';
 import { type Address, isLoopback, parseAddress } from './address.js';
-import { databaseUrl, redisUrl } from './config/values.js';
+import { redisUrl } from './config/redis-url.js';
+import { databaseUrl } from './config/values.js';
 import { codeOf, messageOf, UnavailableError, UserError } from './errors.js';
 import { version } from './package.js';
 

@@ -1,5 +1,8 @@
 // Wires the parts that know who a caller is, what it may use and what it has used.
 import { systemClock } from '../common/clock.js';
+import { unusableTls } from '../common/config/host-checks.js';
+import { needsTlsUrl } from '../common/config/redis-schema.js';
+import { isTlsUrl } from '../common/config/redis-url.js';
 import type { Config } from '../common/config/schema.js';
 import { UserError } from '../common/errors.js';
 import type { Logger } from '../common/logging.js';
@@ -23,17 +26,16 @@ export interface Tenants {
   stop(): Promise<void>;
 }
 
-export async function startTenants(
-  { picker, envoy, redis }: Config,
-  dataDir: string | undefined,
-  log: Logger,
-): Promise<Tenants> {
+export async function startTenants(config: Config, dataDir: string | undefined, log: Logger): Promise<Tenants> {
+  const { picker, envoy, redis } = config;
   const addresses = picker.control;
   if (addresses && dataDir === undefined)
     throw new UserError('a picker with a control service needs --data-dir, for its usage spool');
   if (addresses && redis.url === undefined && (envoy.pickers?.length ?? 1) > 1) {
     throw new UserError('several pickers would each allow the whole of every limit; set `redis.url` or --redis');
   }
+
+  if (redis.url !== undefined) checkRedisTls(config, redis.url);
 
   const tenancy = new TenancyCopy();
   const { link, spool, feed } =
@@ -42,12 +44,13 @@ export async function startTenants(
   let shared: SharedCounters | undefined;
   if (redis.url !== undefined) {
     const { RedisScript } = await import('./access/counters/redis.js');
-    const script = new RedisScript({ url: redis.url, timeoutMs: redis.timeout.ms });
+    const script = new RedisScript({ url: redis.url, tls: redis.tls, timeoutMs: redis.timeout.ms });
     shared = new SharedCounters({
       redis: script,
       local,
       onOutage: redis.on_outage,
       pickers: () => tenancy.pickers,
+      clock: systemClock,
       log,
     });
     await shared.start();
@@ -66,4 +69,11 @@ export async function startTenants(
       await Promise.all([link?.stop(), shared?.close()]);
     },
   };
+}
+
+/** The URL may come from a flag, which the config's own checks have not seen. */
+function checkRedisTls(config: Config, url: string): void {
+  if (config.redis.tls && !isTlsUrl(url)) throw new UserError(`\`redis.tls\` ${needsTlsUrl}`);
+  const [finding] = unusableTls(config, ['redis.tls']);
+  if (finding) throw new UserError(finding.message);
 }

@@ -1,5 +1,6 @@
 // What a config needs from the host that it runs on. `llmgw envoy-config` may render for another host, so these checks
 // are apart from loading.
+import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { messageOf } from '../errors.js';
@@ -32,11 +33,20 @@ export function tlsFilesOf(config: Config): Record<TlsKey, Record<string, string
     'picker.tls': config.picker.tls,
     'picker.control_tls': config.picker.control_tls,
     'control.tls': config.control.tls,
+    'redis.tls': config.redis.tls,
     tls: config.tls,
   };
 }
 
-const tlsKeys = ['gateway.tls', 'envoy.tls', 'picker.tls', 'picker.control_tls', 'control.tls', 'tls'] as const;
+const tlsKeys = [
+  'gateway.tls',
+  'envoy.tls',
+  'picker.tls',
+  'picker.control_tls',
+  'control.tls',
+  'redis.tls',
+  'tls',
+] as const;
 type TlsKey = (typeof tlsKeys)[number];
 
 export function unusableTls(config: Config, keys: readonly TlsKey[] = tlsKeys): Finding[] {
@@ -46,6 +56,8 @@ export function unusableTls(config: Config, keys: readonly TlsKey[] = tlsKeys): 
 export function unusableFiles(key: string, files: Record<string, string> = {}): Finding[] {
   try {
     createSecureContext(Object.fromEntries(Object.entries(files).map(([role, path]) => [role, readFileSync(path)])));
+    // This `ca` may stand alone, and the context passes over one that is no certificate.
+    if (key === 'redis.tls' && files.ca !== undefined) new X509Certificate(readFileSync(files.ca));
     return [];
   } catch (error) {
     return [{ path: key.split('.'), message: `\`${key}\` needs PEM files that match: ${messageOf(error)}` }];

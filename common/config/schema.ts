@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { fabricName, fleet, gidPrefix } from './fleet-schema.js';
 import { model } from './model-schema.js';
+import { redis } from './redis-schema.js';
 import { router } from './routing-schema.js';
 import * as is from './values.js';
 
@@ -57,13 +58,6 @@ const store = is.section({
   url: is.databaseUrl.optional(),
   path: is.text.optional(),
   retention: is.duration('1h', '36500d').prefault('30d'),
-});
-
-const redis = is.section({
-  url: is.redisUrl.optional(),
-  tls: is.mapping({ ca: is.text.optional(), cert: is.text.optional(), key: is.text.optional() }).optional(),
-  timeout: is.duration('10ms', '3s').prefault('500ms'),
-  on_outage: is.oneOf(['share', 'deny']).default('share'),
 });
 
 const key = is.mapping({

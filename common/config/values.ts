@@ -129,7 +129,6 @@ function serviceUrl(...schemes: [string, string]): Scalar<string> {
 }
 
 export const databaseUrl = serviceUrl('postgres', 'postgresql');
-export const redisUrl = serviceUrl('redis', 'rediss');
 
 /** A mapping with known keys. Its message for unknown keys has one line for each, in their order. */
 export function mapping<Shape extends z.ZodRawShape>(

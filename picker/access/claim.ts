@@ -22,6 +22,13 @@ export interface Offer {
   readonly costMicros: bigint;
 }
 
+interface Quote {
+  readonly tokens: number;
+  readonly offers: readonly Offer[];
+  /** The prompt alone, on whichever of the offers' models charges most for it. */
+  readonly promptMicros: bigint;
+}
+
 /** A request without a cap reserves at most this part of a limit, so that it fits and leaves room for others. */
 const uncappedShare = 1 / 4;
 
@@ -51,7 +58,7 @@ export function servingModels({ models }: Snapshot, caller: Caller, model: Model
 }
 
 /** The offers get cheaper: with every fallback, without the dearer ones, and then the model's budget fallback. */
-export function quote(snapshot: Snapshot, purchase: Purchase): { tokens: number; offers: Offer[] } {
+export function quote(snapshot: Snapshot, purchase: Purchase): Quote {
   const { caller, model, request } = purchase;
   const tokens = { promptTokens: request.estimatedPromptTokens, completionTokens: outputToReserve(purchase) };
   const costOn = ({ price }: Model): bigint => costMicrosOf(price, tokens);
@@ -60,16 +67,21 @@ export function quote(snapshot: Snapshot, purchase: Purchase): { tokens: number;
     costMicros: atMost,
   });
 
-  const dearest = servingModels(snapshot, caller, model)
-    .map(costOn)
-    .reduce((a, b) => (a > b ? a : b));
+  const dearest = highest(servingModels(snapshot, caller, model).map(costOn));
   const cheap = snapshot.models.get(model.budgetFallback ?? '');
   const offers = [offerOf(model, dearest)];
   for (const first of [model, cheap]) {
     if (first && mayUse(caller, first) && offers.every(({ costMicros }) => costOn(first) < costMicros))
       offers.push(offerOf(first));
   }
-  return { tokens: tokens.promptTokens + tokens.completionTokens, offers };
+  const { promptTokens, completionTokens } = tokens;
+  const offered = offers.flatMap(({ models }) => models.flatMap((name) => snapshot.models.get(name) ?? []));
+  const promptMicros = highest(offered.map(({ price }) => costMicrosOf(price, { promptTokens })));
+  return { tokens: promptTokens + completionTokens, offers, promptMicros };
+}
+
+function highest(costsMicros: readonly bigint[]): bigint {
+  return costsMicros.reduce((a, b) => (a > b ? a : b), 0n);
 }
 
 function outputToReserve({ api, caller, model, request }: Purchase): number {

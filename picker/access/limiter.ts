@@ -65,9 +65,10 @@ export class Limiter {
       return { kind: 'grant', epochMs, models, headers: {}, isHeld: false };
     }
 
-    const { tokens, offers } = quote(snapshot, purchase);
+    const { tokens, offers, promptMicros } = quote(snapshot, purchase);
     const orgId = caller.levels.at(-1)?.id ?? '';
-    const claim = { requestId, orgId, meters, tokens, costsMicros: offers.map(({ costMicros }) => costMicros) };
+    const costsMicros = offers.map(({ costMicros }) => costMicros);
+    const claim = { requestId, orgId, meters, tokens, costsMicros, promptMicros };
     const verdict = await this.counters.reserve(claim);
     if (!verdict) {
       return {
@@ -92,7 +93,7 @@ export class Limiter {
     const hold = this.#holds.get(requestId);
     if (!hold || hold.isReleased) return;
     hold.isReleased = true;
-    if (hold.claim.meters.some(({ concurrency }) => concurrency !== undefined)) this.counters.release(hold.claim);
+    this.counters.release(hold.claim);
     if (hold.tightScopes.length > 0) this.#holdBackUntilSettled(hold);
   }
 
@@ -107,7 +108,9 @@ export class Limiter {
     }
     this.served(requestId);
     // Too low a cost is repaired from the usage records. Nothing repairs a window, so its tokens stay as reserved.
-    hold.cancelTimer = this.clock.after(entry.lostMs, () => this.settle(claim, { tokens: claim.tokens, costMicros }));
+    hold.cancelTimer = this.clock.after(entry.lostMs, () =>
+      this.settle(claim, { tokens: claim.tokens, costMicros, isGuess: true }),
+    );
   }
 
   /** The reservation may be another picker's. */

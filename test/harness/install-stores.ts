@@ -3,5 +3,6 @@ import { findProgram } from './programs.js';
 /** Vitest's global setup: installs once, before the workers start and outside any test's time limit. */
 export default async function setup(): Promise<void> {
   await findProgram('redis-server');
+  await findProgram('valkey-server');
   await findProgram('postgres');
 }

@@ -10,6 +10,7 @@ const debianPostgres = '/usr/lib/postgresql';
 const programs = {
   'llama-server': { setting: 'LLMGW_LLAMA_SERVER', conda: 'llama.cpp=9222=cpu*', offPath: [] },
   'redis-server': { setting: 'LLMGW_REDIS_SERVER', conda: 'redis-server=8', offPath: [] },
+  'valkey-server': { setting: 'LLMGW_VALKEY_SERVER', conda: 'valkey-server=9', offPath: [] },
   postgres: {
     setting: 'LLMGW_POSTGRES',
     conda: 'postgresql=18',

@@ -3,18 +3,31 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { MemoryCounters } from '../../picker/access/counters/memory.js';
 import { RedisScript } from '../../picker/access/counters/redis.js';
 import { Redis } from '../harness/redis.js';
+import { RedisCluster } from '../harness/redis-groups.js';
 
-let redis: Redis;
-let script: RedisScript;
+const servers = ['Redis', 'Valkey', 'a cluster'] as const;
+type Server = (typeof servers)[number];
+
+let redis: Redis, valkey: Redis, cluster: RedisCluster;
+const scripts = {} as Record<Server, RedisScript>;
 let nowMs = 1_800_000_000_000;
 let made = 0;
 
 beforeAll(async () => {
-  redis = await Redis.start();
-  script = new RedisScript({ url: redis.url, timeoutMs: 30_000, nowMs: () => nowMs });
-  await script.firstAttempt();
+  [redis, valkey, cluster] = await Promise.all([
+    Redis.start(),
+    Redis.start({ program: 'valkey-server' }),
+    RedisCluster.start(),
+  ]);
+  for (const [i, { url }] of [redis, valkey, cluster].entries()) {
+    scripts[servers[i]] = new RedisScript({ url, timeoutMs: 30_000, nowMs: () => nowMs });
+    await scripts[servers[i]].check();
+  }
 });
-afterAll(() => (script.close(), redis.stop()));
+afterAll(async () => {
+  for (const script of Object.values(scripts)) script.close();
+  await Promise.all([redis, valkey, cluster].map((server) => server?.stop()));
+});
 
 const budget = (limit: bigint, floorMicros = 0n, period = '2027-01') => ({
   period,
@@ -25,8 +38,8 @@ const budget = (limit: bigint, floorMicros = 0n, period = '2027-01') => ({
 });
 const used = (tokens: number, costMicros = 0n) => ({ tokens, costMicros });
 
-function setUp(kind: 'memory' | 'Redis') {
-  const counters = kind === 'memory' ? new MemoryCounters({ nowMs: () => nowMs }) : script;
+function setUp(kind: 'memory' | Server) {
+  const counters = kind === 'memory' ? new MemoryCounters({ nowMs: () => nowMs }) : scripts[kind];
   const orgId = `org-${made++}`;
   const reserve = async (meters: object[], tokens = 0, costsMicros = [0n]) => {
     const claim = { requestId: `${made++}`, orgId, meters, tokens, costsMicros };
@@ -37,7 +50,7 @@ function setUp(kind: 'memory' | 'Redis') {
   return { counters, orgId, reserve, read };
 }
 
-describe.each(['memory', 'Redis'] as const)('in %s', (kind) => {
+describe.each(['memory', ...servers] as const)('in %s', (kind) => {
   test('no minute holds more requests than the limit, and the wait that is given is enough', async () => {
     const { reserve } = setUp(kind);
     const key = [{ scopeId: 'k', rpm: 2 }];
@@ -62,7 +75,7 @@ describe.each(['memory', 'Redis'] as const)('in %s', (kind) => {
     const { counters, reserve, read } = setUp(kind);
     const key = { scopeId: 'k', tpm: 1000 };
     const long = await reserve([key], 900);
-    for (let i = 0; i < 3; i++) await ((nowMs += 25_000), script.renew(long.orgId, [long.requestId]));
+    for (let i = 0; i < 3; i++) await ((nowMs += 25_000), scripts[kind]?.renew(long.orgId, [long.requestId]));
     await reserve([key], 500);
     await counters.settle(long, used(10));
     expect((await read(key)).tokens).toBe(500);
@@ -125,7 +138,7 @@ describe.each(['memory', 'Redis'] as const)('in %s', (kind) => {
   });
 });
 
-test('memory and Redis give the same verdicts and readings under any order of calls', async () => {
+test.each(servers)('memory and %s give the same verdicts and readings under any order of calls', async (kind) => {
   const step = fc.record({
     call: fc.constantFrom('reserve', 'reserve', 'reserve', 'release', 'settle', 'settle'),
     which: fc.nat(20),
@@ -134,10 +147,10 @@ test('memory and Redis give the same verdicts and readings under any order of ca
   });
   const seen = new Set();
   const property = fc.asyncProperty(fc.array(step, { minLength: 30, maxLength: 60 }), async (steps) => {
-    const sides = [setUp('memory'), setUp('Redis')].map((side) => ({ ...side, holds: [], spent: 0n }));
+    const sides = [setUp('memory'), setUp(kind)].map((side) => ({ ...side, holds: [], spent: 0n }));
     for (const { call, which, amount, waitMs } of steps) {
       nowMs += waitMs;
-      await script.renew(
+      await scripts[kind].renew(
         sides[1].orgId,
         sides[1].holds.map(({ requestId }) => requestId),
       );
@@ -160,18 +173,83 @@ test('memory and Redis give the same verdicts and readings under any order of ca
   expect(seen).toEqual(new Set([0, 1, undefined]));
 });
 
-test("in Redis, a dead picker's holds lapse and a live one's do not", async () => {
-  const { reserve, read, orgId } = setUp('Redis');
-  const key = { scopeId: 'k', concurrency: 5, budget: budget(100n) };
-  const [live] = [await reserve([key], 0, [10n]), await reserve([key], 0, [20n])];
-  nowMs += 20_000;
-  await script.renew(orgId, [live.requestId]);
-  nowMs += 11_000;
-  expect(await read(key)).toMatchObject({ running: 1, usedMicros: 10n });
+describe.each(servers)('in %s alone', (kind) => {
+  const key = { scopeId: 'k', rpm: 10, tpm: 1000, concurrency: 5, budget: budget(1000n) };
+  const admitted = (ageMs = 0) => ({ ageMs, tokens: 100, windows: ['k'] });
+  /** Its prompt costs 5. */
+  const running = { meters: [key], costMicros: 100n, aheadMicros: 95n };
+  const withFloor = (micros: bigint) => ({ ...key, budget: budget(1000n, micros) });
+
+  test("a dead picker's holds lapse and a live one's do not", async () => {
+    const { reserve, read, orgId } = setUp(kind);
+    const [live] = [await reserve([key], 0, [10n]), await reserve([key], 0, [20n])];
+    nowMs += 20_000;
+    await scripts[kind].renew(orgId, [live.requestId]);
+    nowMs += 11_000;
+    expect(await read(key)).toMatchObject({ running: 1, usedMicros: 10n });
+  });
+
+  test('restoring counts what was missed once, and for the rest of its own minute', async () => {
+    const { counters, reserve, read, orgId } = setUp(kind);
+    const known = await reserve([key], 100, [100n]);
+    await counters.settle(known, used(7, 7n));
+    const entries = [
+      { requestId: known.requestId, admitted: admitted(), used: used(7, 7n) },
+      { requestId: 'missed', admitted: admitted(40_000), used: used(20, 20n) },
+      { requestId: 'too old', admitted: admitted(62_000), used: used(300, 300n) },
+    ];
+    for (let i = 0; i < 2; i++) await counters.restore(orgId, entries);
+    expect(await read(key)).toMatchObject({ requests: 2, tokens: 27, running: 0, usedMicros: 7n });
+    nowMs += 22_000;
+    expect(await read(key)).toMatchObject({ requests: 1, tokens: 7 });
+  });
+
+  test.each(['admitted', 'settled'])(
+    'two pickers restore one request, and the one that %s it is first',
+    async (first) => {
+      const { counters, read, orgId } = setUp(kind);
+      const halves = [{ admitted: admitted() }, { used: used(8, 8n) }];
+      for (const half of first === 'admitted' ? halves : halves.toReversed())
+        await counters.restore(orgId, [{ requestId: 'r', ...half }]);
+      expect(await read(withFloor(8n))).toMatchObject({ requests: 1, tokens: 8, running: 0, usedMicros: 8n });
+    },
+  );
+
+  test('what was spent during an outage is counted beside the reservations that are still open', async () => {
+    const { counters, reserve, read, orgId } = setUp(kind);
+    const before = await reserve([key], 100, [100n]);
+    const entries = [before.requestId, 'during'].map((requestId) => ({ requestId, admitted: admitted(), running }));
+    for (let i = 0; i < 2; i++) await counters.restore(orgId, entries);
+    expect(await read(withFloor(60n + 5n + 5n))).toMatchObject({ requests: 2, running: 2, usedMicros: 260n });
+    for (const { requestId } of entries) await counters.settle({ orgId, requestId }, used(30, 30n));
+    expect(await read(withFloor(120n))).toMatchObject({ tokens: 60, running: 0, usedMicros: 120n });
+  });
+
+  test('a hold that lapsed during a long outage is opened again, and not counted as another request', async () => {
+    const { counters, reserve, read, orgId } = setUp(kind);
+    const long = await reserve([key], 100, [100n]);
+    nowMs += 40_000;
+    expect(await read(key)).toMatchObject({ running: 0, usedMicros: 0n });
+    await counters.restore(orgId, [{ requestId: long.requestId, admitted: admitted(40_000), running }]);
+    expect(await read(withFloor(5n))).toMatchObject({ requests: 1, tokens: 100, running: 1, usedMicros: 100n });
+    await counters.settle(long, used(8, 8n));
+    expect(await read(key)).toMatchObject({ requests: 1, tokens: 8, running: 0, usedMicros: 8n });
+  });
+
+  test('the claim of a refused request counts for nothing, whether it runs before or after Redis is told', async () => {
+    const { counters, reserve, read, orgId } = setUp(kind);
+    const before = await reserve([key], 100, [100n]);
+    for (const requestId of [before.requestId, 'after'])
+      await counters.settle({ orgId, requestId }, { ...used(0), isVoid: true });
+    await counters.reserve({ requestId: 'after', orgId, meters: [key], tokens: 100, costsMicros: [100n] });
+    expect(await read(key)).toEqual({ requests: 0, tokens: 0, running: 0, usedMicros: 0n, waitSeconds: 0 });
+  });
 });
 
-test('every key in Redis expires', () => {
+test('every key expires, and every node of the cluster has some', () => {
   const withoutExpiry =
     "local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do if redis.call('PTTL', key) == -1 then n = n + 1 end end return n";
-  expect([Number(redis.call('dbsize')) > 0, redis.call('eval', withoutExpiry, '0')]).toEqual([true, '0']);
+  for (const server of [redis, valkey, ...cluster.nodes]) {
+    expect([Number(server.call('dbsize')) > 0, server.call('eval', withoutExpiry, '0')]).toEqual([true, '0']);
+  }
 });

@@ -32,6 +32,8 @@ export interface Claim extends HoldId {
   readonly tokens: number;
   /** In order of preference: the first that every budget can pay is taken. With none, the counters are only read. */
   readonly costsMicros: readonly bigint[];
+  /** The most that the usage records, and so a budget's floor, can show of this request while it runs. */
+  readonly promptMicros?: bigint;
 }
 
 /** A scope's counters before the claim. */
@@ -56,6 +58,10 @@ export interface Verdict {
 export interface Used {
   readonly tokens: number;
   readonly costMicros: bigint;
+  /** Envoy's entry has not come to this picker. Another may have it. */
+  readonly isGuess?: boolean;
+  /** The request was refused, so a claim that Redis granted too late does not count as one. */
+  readonly isVoid?: boolean;
 }
 
 /** Every call but `reserve` may be repeated, or name a hold that is gone, and then does nothing. */

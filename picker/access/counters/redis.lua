@@ -6,10 +6,14 @@
 --   :window:SCOPE           hash   `requests` and `tokens` of the last minute; `rS` and `tS` for each second S since `from`
 --   :running:SCOPE          set    request ids
 --   :budget:SCOPE:PERIOD:H  int    micro-units spent and reserved
+--   :budget:…:ahead         hash   by request id and as `total`, what restored holds reserve beyond what the floor shows
+--   :note:ID                text   for a minute, how a request ended, so that `restore` counts none twice
+-- KEYS[2] never exists. While a slot moves, its keys are on two nodes, and both refuse a call that names a missing key beside another.
 -- Money travels as text, because Lua's numbers would round it. Only comparisons go through them.
 
 local WINDOW_SECONDS = 60
 local HOLD_MS = 30000
+local NOTE_MS = (WINDOW_SECONDS + 5) * 1000
 local DAY_MS = 86400000
 -- The holds must outlast any budget that they are part of.
 local KEEP_HOLDS_MS = 33 * DAY_MS
@@ -44,9 +48,19 @@ local function slide(key)
   return requests, tokens, oldest
 end
 
-local function add_tokens(key, second, tokens)
-  redis.call('HINCRBY', key, 't' .. second, tokens)
-  redis.call('HINCRBY', key, 'tokens', tokens)
+local function add_to_window(part, requests, tokens)
+  if requests ~= 0 then
+    redis.call('HINCRBY', part.window, 'r' .. part.second, requests)
+    redis.call('HINCRBY', part.window, 'requests', requests)
+  end
+  redis.call('HINCRBY', part.window, 't' .. part.second, tokens)
+  redis.call('HINCRBY', part.window, 'tokens', tokens)
+end
+
+local function count(part, from, tokens)
+  redis.call('HSET', part.window, 'from', from)
+  add_to_window(part, 1, tokens)
+  redis.call('EXPIRE', part.window, WINDOW_SECONDS + 2)
 end
 
 local function open_hold(id)
@@ -54,15 +68,38 @@ local function open_hold(id)
   return text and cjson.decode(text)
 end
 
+-- A note has `lapsed`, the hold, if it was given up; `early`, what was used, if there was no hold to settle; else it is empty.
+local function read_note(id)
+  local text = redis.call('GET', lapses .. ':note:' .. id)
+  return text and cjson.decode(text)
+end
+
+local function write_note(id, note)
+  redis.call('SET', lapses .. ':note:' .. id, cjson.encode(note), 'PX', NOTE_MS)
+end
+
+local function keep(id, hold)
+  redis.call('HSET', holds, id, cjson.encode(hold))
+  redis.call('ZADD', lapses, now_ms + HOLD_MS, id)
+  redis.call('PEXPIRE', holds, KEEP_HOLDS_MS)
+  redis.call('PEXPIRE', lapses, KEEP_HOLDS_MS)
+end
+
 local function release(id, hold)
   for _, part in ipairs(hold.parts) do
     if part.running then
       redis.call('SREM', part.running, id)
     end
+    local ahead = part.budget and redis.call('HGET', part.budget .. ':ahead', id)
+    if ahead then
+      redis.call('HDEL', part.budget .. ':ahead', id)
+      redis.call('HINCRBY', part.budget .. ':ahead', 'total', '-' .. ahead)
+    end
   end
 end
 
-local function settle(id, tokens, cost)
+-- Returns the hold, if it was open.
+local function close(id, cost)
   redis.call('ZREM', lapses, id)
   local hold = open_hold(id)
   if not hold then
@@ -71,14 +108,44 @@ local function settle(id, tokens, cost)
   redis.call('HDEL', holds, id)
   release(id, hold)
   for _, part in ipairs(hold.parts) do
-    if tokens and tokens ~= hold.tokens and part.window and redis.call('HEXISTS', part.window, 't' .. part.second) == 1 then
-      add_tokens(part.window, part.second, tokens - hold.tokens)
-    end
     if part.budget and redis.call('EXISTS', part.budget) == 1 then
       redis.call('DECRBY', part.budget, hold.cost)
       redis.call('INCRBY', part.budget, cost)
     end
   end
+  return hold
+end
+
+local function settle(id, used)
+  local hold = close(id, used.costMicros)
+  if not hold then
+    local note = read_note(id)
+    if not note then
+      return write_note(id, { early = used })
+    elseif not note.lapsed then
+      return
+    end
+    hold = note.lapsed
+  end
+  for _, part in ipairs(hold.parts) do
+    if part.window and redis.call('HEXISTS', part.window, 't' .. part.second) == 1 then
+      add_to_window(part, used.isVoid and -1 or 0, used.tokens - hold.tokens)
+    end
+  end
+  write_note(id, {})
+end
+
+local function key_of(kind, scope_id)
+  return lapses .. ':' .. kind .. ':' .. scope_id
+end
+
+local function budget_key(meter)
+  return key_of('budget', meter.scopeId) .. ':' .. meter.budget.period .. ':' .. meter.budget.history
+end
+
+local function occupy(part, id)
+  redis.call('SADD', part.running, id)
+  redis.call('PEXPIRE', part.running, KEEP_HOLDS_MS)
 end
 
 local function read(meter)
@@ -86,7 +153,7 @@ local function read(meter)
   local part = scope.part
 
   if meter.rpm or meter.tpm then
-    part.window = lapses .. ':window:' .. meter.scopeId
+    part.window = key_of('window', meter.scopeId)
     scope.requests, scope.tokens, scope.from = slide(part.window)
     -- After a failover the clock may be behind. A bucket before `from` would never leave the window.
     part.second = math.max(now_second, scope.from)
@@ -105,18 +172,21 @@ local function read(meter)
   end
 
   if meter.concurrency then
-    part.running = lapses .. ':running:' .. meter.scopeId
+    part.running = key_of('running', meter.scopeId)
     scope.running = redis.call('SCARD', part.running)
     scope.fits = scope.fits and scope.running < meter.concurrency
   end
 
   local budget = meter.budget
   if budget then
-    part.budget = lapses .. ':budget:' .. meter.scopeId .. ':' .. budget.period .. ':' .. budget.history
+    part.budget = budget_key(meter)
     scope.used, scope.limit = redis.call('GET', part.budget), tonumber(budget.limitMicros)
-    if not scope.used or tonumber(scope.used) < tonumber(budget.floorMicros) then
-      scope.used = budget.floorMicros
-      redis.call('SET', part.budget, scope.used, 'PX', budget.endsInMs + DAY_MS)
+    -- Without `ahead`, what was spent during an outage would hide behind the reservations that are open.
+    local ahead = redis.call('HGET', part.budget .. ':ahead', 'total') or '0'
+    if not scope.used or tonumber(scope.used) < tonumber(budget.floorMicros) + tonumber(ahead) then
+      redis.call('SET', part.budget, budget.floorMicros, 'PX', budget.endsInMs + DAY_MS)
+      redis.call('INCRBY', part.budget, ahead)
+      scope.used = redis.call('GET', part.budget)
     end
   end
   return scope
@@ -140,32 +210,26 @@ local function take(scopes, cost)
     local part = scope.part
     parts[i] = part
     if part.window then
-      redis.call('HSET', part.window, 'from', scope.from, 'requests', scope.requests + 1)
-      redis.call('HINCRBY', part.window, 'r' .. part.second, 1)
-      add_tokens(part.window, part.second, call.tokens)
-      redis.call('EXPIRE', part.window, WINDOW_SECONDS + 2)
+      count(part, scope.from, call.tokens)
     end
     if part.running then
-      redis.call('SADD', part.running, call.requestId)
-      redis.call('PEXPIRE', part.running, KEEP_HOLDS_MS)
+      occupy(part, call.requestId)
     end
     if part.budget then
       redis.call('INCRBY', part.budget, cost)
     end
   end
-  redis.call('HSET', holds, call.requestId, cjson.encode({ tokens = call.tokens, cost = cost, parts = parts }))
-  redis.call('ZADD', lapses, now_ms + HOLD_MS, call.requestId)
-  redis.call('PEXPIRE', holds, KEEP_HOLDS_MS)
-  redis.call('PEXPIRE', lapses, KEEP_HOLDS_MS)
+  keep(call.requestId, { tokens = call.tokens, cost = cost, parts = parts })
 end
 
+-- `restore.lua` adds one more. The script ends by running the one that the call names.
 local operations = {}
 
 -- Returns which cost was taken, from 1, or 0; and then each meter's reading.
 function operations.reserve()
   -- A hold that is not renewed has lost its picker. Whatever its request did cost will come back as part of the floor.
   for _, id in ipairs(redis.call('ZRANGEBYSCORE', lapses, 0, now_ms, 'LIMIT', 0, 500)) do
-    settle(id, nil, '0')
+    write_note(id, { lapsed = close(id, '0') })
   end
 
   local scopes, reply = {}, {}
@@ -173,7 +237,9 @@ function operations.reserve()
     local scope = read(meter)
     scopes[i], reply[i + 1] = scope, { scope.requests, scope.tokens, scope.running, scope.used, scope.wait }
   end
-  reply[1] = first_affordable(scopes) or 0
+  -- A claim can be so late that its request has been restored or settled. No one waits for its reply.
+  local is_late = open_hold(call.requestId) or read_note(call.requestId)
+  reply[1] = not is_late and first_affordable(scopes) or 0
   if reply[1] > 0 then
     take(scopes, call.costsMicros[reply[1]])
   end
@@ -191,7 +257,5 @@ function operations.release()
 end
 
 function operations.settle()
-  settle(call.requestId, call.tokens, call.costMicros)
+  settle(call.requestId, call.used)
 end
-
-return operations[call.operation]()

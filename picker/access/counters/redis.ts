@@ -1,17 +1,30 @@
 import { readFileSync } from 'node:fs';
-import { Redis } from 'ioredis';
+import { isIP } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
+import { Cluster, Redis } from 'ioredis';
 import { z } from 'zod';
+import { parseRedisUrl, type RedisTarget } from '../../../common/config/redis-url.js';
+import { messageOf } from '../../../common/errors.js';
 import { packagePath } from '../../../common/package.js';
+import { until } from '../../../common/until.js';
 import type { Claim, HoldId, Used, Verdict } from './counters.js';
+import type { Entry } from './journal.js';
+import { type Ask, checkTarget, refusal } from './redis-check.js';
 
 interface RedisOptions {
   readonly url: string;
+  /** Paths of PEM files. */
+  readonly tls?: { readonly ca?: string; readonly cert?: string; readonly key?: string };
   readonly timeoutMs: number;
   /** Replaces Redis's own clock, so that a test need not wait for a window to pass. */
   readonly nowMs?: () => number;
 }
 
-type ScriptedRedis = Redis & { counters(key: string, call: string): Promise<unknown> };
+interface Restored extends Pick<Entry, 'requestId' | 'running' | 'used'> {
+  readonly admitted?: { readonly ageMs: number; readonly tokens: number; readonly windows: readonly string[] };
+}
+
+type ScriptedRedis = (Redis | Cluster) & { counters(key: string, absentKey: string, call: string): Promise<unknown> };
 
 const reading = z
   .tuple([z.int(), z.int(), z.int(), z.string(), z.int()])
@@ -24,31 +37,57 @@ const reading = z
   }));
 const reserveReply = z.tuple([z.int()], reading);
 
-/** Runs `redis.lua`. Each method is one round trip, and rejects if Redis has not answered in time. Calls run in the order made. */
+const reconnectMs = 200;
+/** For calls that no request waits for. */
+const patientMs = 3000;
+const socket = { connectTimeout: 2000, socketTimeout: 5000, disconnectTimeout: 200 };
+
+/**
+ * Runs `redis.lua` and `restore.lua`. Each method is one round trip, and rejects if Redis has not answered in time. Calls for one organisation run in
+ * the order made, unless its slot is moving.
+ */
 export class RedisScript {
+  readonly #target: RedisTarget;
+  readonly #tls: ConnectionOptions | undefined;
   readonly #redis: ScriptedRedis;
   #connectionError: Error | undefined;
+  #isClosed = false;
 
   constructor(private readonly options: RedisOptions) {
-    // A call is sent now or never: sent late, a reservation would be for a request that has long gone.
-    this.#redis = new Redis(options.url, {
-      enableOfflineQueue: false,
-      autoResendUnfulfilledCommands: false,
-      maxRetriesPerRequest: 0,
-      connectTimeout: 2000,
-      socketTimeout: 5000,
-      retryStrategy: () => 200,
-      scripts: {
-        counters: { numberOfKeys: 1, lua: readFileSync(packagePath('picker/access/counters/redis.lua'), 'utf8') },
-      },
-    }) as ScriptedRedis;
-    this.#redis.on('error', (error: Error) => (this.#connectionError = error));
-    this.#redis.on('ready', () => (this.#connectionError = undefined));
+    this.#target = parseRedisUrl(options.url);
+    this.#tls = tlsOptions(this.#target, options.tls);
+    const redis = connect(this.#target, this.#tls);
+    redis.defineCommand('counters', { numberOfKeys: 2, lua: readScript() });
+    redis.on(
+      'error',
+      (error: Error & { lastNodeError?: Error }) => (this.#connectionError = error.lastNodeError ?? error),
+    );
+    redis.on('ready', () => (this.#connectionError = undefined));
+    // The client gives up for good if a failover is announced just as it asks for the master.
+    redis.on('end', () =>
+      setTimeout(() => this.#isClosed || redis.connect().catch(() => undefined), reconnectMs).unref(),
+    );
+    this.#redis = redis as ScriptedRedis;
   }
 
-  /** Resolves when the first attempt to connect has ended, either way. */
-  firstAttempt(): Promise<unknown> {
-    return new Promise((resolve) => this.#redis.once('ready', resolve).once('error', resolve).once('close', resolve));
+  /** Resolves once Redis is usable. It rejects with a `UserError` for a mistake in the settings, and otherwise for an outage. */
+  async check(): Promise<void> {
+    await checkTarget(this.#target, this.#ask);
+    await until(() => this.#redis.status === 'ready', patientMs);
+    await this.#probe('start', patientMs).catch((cause: unknown) => {
+      throw refusal(cause) ?? cause;
+    });
+  }
+
+  /** The server may be another from now on, or have restarted. */
+  onNewConnection(listener: () => void): void {
+    // A cluster's client connects to a node when it needs to, and drops one whose connection ends.
+    this.#redis.on(this.#redis.isCluster ? '-node' : 'ready', listener);
+  }
+
+  /** Names the organisations that fail and return together. A cluster may move any of them by itself. */
+  domainOf(orgId: string): string {
+    return this.#redis.isCluster ? orgId : 'all';
   }
 
   async reserve({ orgId, ...claim }: Claim): Promise<Verdict> {
@@ -61,7 +100,7 @@ export class RedisScript {
   }
 
   settle({ orgId, requestId }: HoldId, used: Used): Promise<unknown> {
-    return this.#run('settle', orgId, { requestId, ...used });
+    return this.#run('settle', orgId, { requestId, used });
   }
 
   /** A hold lapses 30 s after it was made or last renewed. */
@@ -69,29 +108,132 @@ export class RedisScript {
     return this.#run('renew', orgId, { requestIds });
   }
 
-  /** A write, because a replica or a full Redis would answer a ping. */
-  probe(): Promise<unknown> {
-    return this.#inTime(this.#redis.set('llmgw:probe', 1, 'PX', 1000));
+  /** Counts what Redis lacks of these requests. Any picker may repeat it, in any order. */
+  restore(orgId: string, entries: readonly Restored[]): Promise<unknown> {
+    return this.#run('restore', orgId, { entries }, patientMs);
+  }
+
+  probe(domain: string): Promise<unknown> {
+    return this.#probe(domain, this.options.timeoutMs);
   }
 
   close(): void {
+    this.#isClosed = true;
     this.#redis.disconnect();
   }
 
-  #run(operation: string, orgId: string, fields: object): Promise<unknown> {
-    const call = { operation, nowMs: this.options.nowMs?.(), ...fields };
-    const json = JSON.stringify(call, (_, value: unknown) => (typeof value === 'bigint' ? String(value) : value));
-    return this.#inTime(this.#redis.counters(`llmgw:{${orgId}}`, json));
+  /** A write, because a replica or a full Redis would answer a ping. */
+  #probe(domain: string, timeoutMs: number): Promise<unknown> {
+    return this.#inTime(() => this.#redis.set(`llmgw:{${domain}}:probe`, 1, 'PX', 1000), timeoutMs);
   }
 
-  #inTime(reply: Promise<unknown>): Promise<unknown> {
-    const { timeoutMs } = this.options;
+  #run(operation: string, orgId: string, fields: object, timeoutMs = this.options.timeoutMs): Promise<unknown> {
+    const call = { operation, nowMs: this.options.nowMs?.(), ...fields };
+    const json = JSON.stringify(call, (_, value: unknown) => (typeof value === 'bigint' ? String(value) : value));
+    return this.#inTime(() => this.#redis.counters(`llmgw:{${orgId}}`, `llmgw:{${orgId}}:absent`, json), timeoutMs);
+  }
+
+  #inTime(send: () => Promise<unknown>, timeoutMs: number): Promise<unknown> {
+    const redis = this.#redis;
+    let isLate = false;
+    const attempt = async (): Promise<unknown> => {
+      // A call is sent now or never: sent late, a reservation would be for a request that has long gone.
+      if (redis.status !== 'ready') throw this.#connectionError ?? new Error('not connected');
+      return send().catch((error: unknown) => {
+        // The slot is moving, and the call has not run.
+        if (!isLate && /^Too many Cluster redirections.*(TRYAGAIN|ASK|MOVED)/.test(messageOf(error))) return attempt();
+        throw error;
+      });
+    };
     return new Promise((resolve, reject) => {
+      const fail = (error: Error): void => {
+        if (isLate) return;
+        isLate = true;
+        // A frozen master sends no redirection, so only the other nodes can say who has replaced it.
+        if (redis instanceof Cluster && redis.status === 'ready') redis.refreshSlotsCache();
+        reject(error);
+      };
       // If it was this process that stalled, the reply is waiting in the socket. The extra turn of the loop reads it.
-      const timer = setTimeout(() => setImmediate(reject, new Error(`no answer within ${timeoutMs} ms`)), timeoutMs);
-      reply
-        .then(resolve, (error: unknown) => reject(this.#connectionError ?? (error as Error)))
+      const timer = setTimeout(() => setImmediate(fail, new Error(`no answer within ${timeoutMs} ms`)), timeoutMs);
+      void attempt()
+        .then(resolve, fail)
         .finally(() => clearTimeout(timer));
     });
   }
+
+  readonly #ask: Ask = async (address, login, ...commands) => {
+    const once = { lazyConnect: true, retryStrategy: null, enableReadyCheck: false };
+    const redis = new Redis({ ...address, ...login, ...socket, ...once, socketTimeout: patientMs, tls: this.#tls });
+    let cause: unknown;
+    redis.on('error', (error) => (cause ??= error));
+    try {
+      await redis.connect();
+      return (await Promise.all(commands.map(([name, ...words]) => redis.call(name, ...words)))).at(-1);
+    } catch (error) {
+      throw cause ?? error;
+    } finally {
+      redis.disconnect();
+    }
+  };
+}
+
+function readScript(): string {
+  const parts = ['redis', 'restore'].map((name) =>
+    readFileSync(packagePath(`picker/access/counters/${name}.lua`), 'utf8'),
+  );
+  return [...parts, 'return operations[call.operation]()'].join('\n');
+}
+
+function connect(target: RedisTarget, tls: ConnectionOptions | undefined): Redis | Cluster {
+  const seeds = target.seeds.map((seed) => ({ ...seed }));
+  const connection = { ...target.login, ...socket, tls };
+  if (target.mode === 'cluster') {
+    return new Cluster(seeds, {
+      redisOptions: connection,
+      clusterRetryStrategy: () => reconnectMs,
+      // Shards that are well may serve while the cluster calls itself failed.
+      enableReadyCheck: false,
+      // Left to itself, the client fails if any seed's name does not resolve, and checks certificates against the addresses.
+      dnsLookup: (host, done) => done(null, host),
+      // A call whose connection broke may have run, and is not sent again.
+      retryDelayOnFailover: 0,
+      retryDelayOnClusterDown: 0,
+      retryDelayOnTryAgain: 20,
+      maxRedirections: 5,
+      slotsRefreshTimeout: 2000,
+    });
+  }
+  return new Redis({
+    ...connection,
+    db: target.database,
+    enableOfflineQueue: false,
+    autoResendUnfulfilledCommands: false,
+    maxRetriesPerRequest: 0,
+    retryStrategy: () => reconnectMs,
+    // The master has become a replica, and its name or its sentinels now lead elsewhere.
+    reconnectOnError: ({ message }) => message.includes('READONLY'),
+    ...(target.mode === 'sentinel'
+      ? {
+          sentinels: seeds,
+          name: target.master,
+          sentinelUsername: target.sentinelLogin.username,
+          sentinelPassword: target.sentinelLogin.password,
+          sentinelTLS: tls,
+          enableTLSForSentinelMode: target.isTls,
+          sentinelCommandTimeout: 2000,
+          sentinelRetryStrategy: () => reconnectMs,
+          // A frozen master's connection stays open, so the sentinels' announcement must end it.
+          failoverDetector: true,
+          sentinelReconnectStrategy: () => 1000,
+        }
+      : seeds[0]),
+  });
+}
+
+function tlsOptions({ isTls, mode, seeds }: RedisTarget, files: RedisOptions['tls']): ConnectionOptions | undefined {
+  if (!isTls) return undefined;
+  const read = (path: string | undefined): string | undefined => path && readFileSync(path, 'utf8');
+  // Hosted services route by this name, and Node sends none unless told to.
+  const servername = mode === 'standalone' ? seeds.find(({ host }) => isIP(host) === 0)?.host : undefined;
+  return { ca: read(files?.ca), cert: read(files?.cert), key: read(files?.key), servername };
 }

@@ -1,10 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { chunksOf } from '../../../common/chunks.js';
+import type { Clock } from '../../../common/clock.js';
 import { messageOf, UserError } from '../../../common/errors.js';
+import { groupBy } from '../../../common/group-by.js';
 import type { Logger } from '../../../common/logging.js';
-import type { Claim, Counters, HoldId, Meter, Used, Verdict } from './counters.js';
+import type { Claim, Counters, HoldId, Used, Verdict } from './counters.js';
+import { type Entry, Journal } from './journal.js';
 import type { MemoryCounters } from './memory.js';
 import type { RedisScript } from './redis.js';
+import { Share } from './share.js';
 
 interface Parts {
   readonly redis: RedisScript;
@@ -12,137 +16,209 @@ interface Parts {
   readonly local: MemoryCounters;
   readonly onOutage: 'share' | 'deny';
   readonly pickers: () => number;
+  readonly clock: Pick<Clock, 'nowMs'>;
   readonly log: Logger;
 }
 
+interface Batch {
+  readonly orgId: string;
+  readonly entries: readonly Entry[];
+}
+
 const probeMs = 250;
+const tidyMs = 1000;
 const renewMs = 5000;
+const maxLoggedCauses = 10;
+/** Small enough that other pickers' claims do not wait long behind them. */
+const restoring = { entriesPerCall: 100, callsAtOnce: 4 };
 
-/** Beyond this, holds are left to lapse. */
-const maxUnsettled = 100_000;
+const neverAdmitted: Used = { tokens: 0, costMicros: 0n, isVoid: true };
 
-/** Counters in Redis. From the first call that fails until Redis answers again, no request waits for it. */
+/**
+ * Counters in Redis. From the first call that fails until Redis answers again, no request waits for it. Then Redis is told what it
+ * missed. In a cluster all of this holds for each organisation by itself, so one shard's failure leaves the others' limits exact.
+ */
 export class SharedCounters implements Counters {
-  isUp = true;
+  /** By `RedisScript.domainOf`. */
+  readonly #down = new Set<string>();
+  readonly #calls = new Set<Promise<unknown>>();
+  readonly #loggedCauses = new Set<string>();
+  readonly #journal: Journal;
+  readonly #share: Share;
+  readonly #timers = [
+    setInterval(() => this.#renew(), renewMs).unref(),
+    setInterval(() => this.#tidy(), tidyMs).unref(),
+  ];
+  /** A connection was replaced, perhaps with no call failing, and the server behind it may lack some of what it was told. */
+  #mayHaveLost = false;
+  #isRecovering = false;
   #isClosed = false;
-  /** This picker's holds that Redis may have, with their organisations. */
-  readonly #held = new Map<string, string>();
-  /** Settlements that Redis may not have run. */
-  readonly #unsettled = new Map<HoldId, Used>();
-  readonly #renewal = setInterval(() => this.isUp && void this.#renew().catch(this.#failed), renewMs).unref();
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Parts) {
+    this.#journal = new Journal(parts.clock);
+    this.#share = new Share(parts.pickers, parts.clock);
+  }
 
+  get isUp(): boolean {
+    return this.#down.size === 0;
+  }
+
+  /** Throws if the URL or the TLS files are wrong. An outage passes, so the picker starts in spite of one. */
   async start(): Promise<void> {
-    await this.parts.redis.firstAttempt();
-    await this.parts.redis.probe().catch((cause: unknown) => {
-      // An outage passes, and this does not.
-      if (/^(WRONGPASS|NOAUTH|NOPERM)/.test(messageOf(cause)))
-        throw new UserError(`Redis refuses the picker (${messageOf(cause)}); check the user and password in its URL`, {
-          cause,
-        });
-      this.#failed(cause);
+    const { redis } = this.parts;
+    await redis.check().catch((cause: unknown) => {
+      if (cause instanceof UserError) throw cause;
+      this.#failed(redis.domainOf('start'), cause);
+    });
+    this.#share.countPickers();
+    redis.onNewConnection(() => {
+      this.#mayHaveLost = true;
+      void this.#recover();
     });
   }
 
   async reserve(claim: Claim): Promise<Verdict | undefined> {
-    const { redis, local, onOutage, pickers } = this.parts;
-    const verdict = this.isUp ? await redis.reserve(claim).catch(this.#failed) : 'not asked';
-    if (typeof verdict === 'object') {
-      const cost = claim.costsMicros[verdict.granted ?? -1];
-      if (cost === undefined) return verdict;
-      local.hold(claim, cost);
-      this.#held.set(claim.requestId, claim.orgId);
-      return verdict;
+    const { redis, local, onOutage } = this.parts;
+    const isAsked = this.#reaches(claim);
+    const exact = isAsked ? await this.#call(claim, redis.reserve(claim)) : undefined;
+    const verdict = exact ?? (onOutage === 'share' ? await local.reserve(this.#share.of(claim)) : undefined);
+    const cost = claim.costsMicros[verdict?.granted ?? -1];
+    if (cost !== undefined) {
+      if (exact) local.hold(claim, cost);
+      this.#journal.admitted(claim, cost);
     }
-
-    const meters = claim.meters.map((meter) => shareOf(meter, pickers(), claim));
-    const own = onOutage === 'share' ? await local.reserve({ ...claim, meters }) : undefined;
-    // A call that went unanswered may still have run.
-    if (verdict === undefined) {
-      this.#held.set(claim.requestId, claim.orgId);
-      if (own?.granted === undefined) this.settle(claim, { tokens: 0, costMicros: 0n });
+    if (isAsked && !exact && claim.costsMicros.length > 0) {
+      this.#journal.unanswered(claim);
+      if (cost === undefined) this.#journal.settled(claim, neverAdmitted);
     }
-    return own;
+    return verdict;
   }
 
   release(hold: HoldId): void {
     this.parts.local.release(hold);
-    if (this.isUp) this.parts.redis.release(hold).catch(this.#failed);
+    if (this.#journal.released(hold) && this.#reaches(hold)) void this.#call(hold, this.parts.redis.release(hold));
   }
 
   settle(hold: HoldId, used: Used): void {
     this.parts.local.settle(hold, used);
-    const isInRedis = this.#held.delete(hold.requestId);
-    if (this.isUp) this.#send(hold, used).catch(this.#failed);
-    else if (isInRedis && this.#unsettled.size < maxUnsettled) this.#unsettled.set(hold, used);
+    this.#journal.settled(hold, used);
+    if (this.#reaches(hold)) void this.#call(hold, this.parts.redis.settle(hold, used));
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    clearInterval(this.#renewal);
-    // Calls run in order, so this one's answer means that the settlements have run.
-    if (this.isUp) await this.parts.redis.probe().catch(() => undefined);
+    for (const timer of this.#timers) clearInterval(timer);
+    await Promise.all(this.#calls);
     this.parts.redis.close();
   }
 
-  async #send(hold: HoldId, used: Used): Promise<void> {
-    this.#unsettled.set(hold, used);
-    await this.parts.redis.settle(hold, used);
-    this.#unsettled.delete(hold);
+  #reaches({ orgId }: Pick<HoldId, 'orgId'>): boolean {
+    return !this.#down.has(this.parts.redis.domainOf(orgId));
   }
 
-  #renew(): Promise<unknown> {
-    const byOrg = new Map<string, string[]>();
-    for (const [requestId, orgId] of this.#held) {
-      const ids = byOrg.get(orgId) ?? [];
-      byOrg.set(orgId, ids);
-      ids.push(requestId);
-    }
-    return Promise.all(
-      [...byOrg].flatMap(([orgId, ids]) => [...chunksOf(ids, 1000)].map((some) => this.parts.redis.renew(orgId, some))),
-    );
+  /** Gives undefined for a call that fails, which may have run all the same. */
+  #call<Reply>({ orgId }: Pick<HoldId, 'orgId'>, reply: Promise<Reply>): Promise<Reply | undefined> {
+    const call = reply
+      .catch((error: unknown) => this.#failed(this.parts.redis.domainOf(orgId), error))
+      .finally(() => this.#calls.delete(call));
+    this.#calls.add(call);
+    return call;
   }
 
-  readonly #failed = (error: unknown): undefined => {
-    if (!this.isUp) return;
-    this.isUp = false;
+  #failed(domain: string, error: unknown): undefined {
     const { log, onOutage } = this.parts;
-    log.error({ cause: messageOf(error), on_outage: onOutage }, 'Redis is not answering');
-    void this.#recover();
-  };
-
-  /** Settlements go before any new claim, whose floor includes them and would have them counted twice. */
-  async #recover(): Promise<void> {
-    while (!this.#isClosed) {
-      await sleep(probeMs, undefined, { ref: false });
-      try {
-        await this.parts.redis.probe();
-        await this.#renew();
-        for (const some of chunksOf(this.#unsettled, 200))
-          await Promise.all(some.map(([hold, used]) => this.#send(hold, used)));
-      } catch {
-        continue;
-      }
-      if (this.#unsettled.size > 0) continue;
-      this.isUp = true;
-      this.parts.log.info('Redis answers again');
-      return;
+    const cause = messageOf(error);
+    // The first cause may pass and leave a lasting one, such as a wrong password.
+    if (!this.#loggedCauses.has(cause) && this.#loggedCauses.size < maxLoggedCauses) {
+      this.#loggedCauses.add(cause);
+      log.error({ cause, on_outage: onOutage }, this.isUp ? 'Redis is not answering' : 'Redis is still not usable');
     }
+    this.#down.add(domain);
+    void this.#recover();
+  }
+
+  #tidy(): void {
+    this.#journal.forgetOld();
+    this.#share.countPickers();
+  }
+
+  #renew(): void {
+    for (const batch of batchesOf(this.#journal.open, 1000)) {
+      const ids = batch.entries.map(({ requestId }) => requestId);
+      if (this.#reaches(batch)) void this.#call(batch, this.parts.redis.renew(batch.orgId, ids));
+    }
+  }
+
+  async #recover(): Promise<void> {
+    if (this.#isRecovering) return;
+    this.#isRecovering = true;
+    while (!this.#isClosed && (this.#mayHaveLost || !this.isUp)) {
+      if (!this.isUp) await sleep(probeMs, undefined, { ref: false });
+      await this.#catchUp(await this.#answering());
+    }
+    this.#isRecovering = false;
+  }
+
+  /** Those that are down and answer now. */
+  async #answering(): Promise<Set<string>> {
+    const domains = new Set(this.#down);
+    // A call from before the outage must not time out after its end, and begin another.
+    await Promise.all(this.#calls);
+    await Promise.all(
+      [...domains].map((domain) =>
+        this.parts.redis.probe(domain).catch((error: unknown) => {
+          domains.delete(domain);
+          this.#failed(domain, error);
+        }),
+      ),
+    );
+    return domains;
+  }
+
+  /** Tells Redis what the journal has for these domains, and counts them as up. */
+  async #catchUp(domains: Set<string>): Promise<void> {
+    const { redis, log } = this.parts;
+    const [revision, isForAll] = [this.#journal.revision, this.#mayHaveLost];
+    this.#mayHaveLost = false;
+    if (domains.size === 0 && !isForAll) return;
+    const isReturning = ({ orgId }: Pick<HoldId, 'orgId'>): boolean => domains.has(redis.domainOf(orgId));
+    const isDue = (one: Pick<HoldId, 'orgId'>): boolean => isReturning(one) || (isForAll && this.#reaches(one));
+    const restore = async (batch: Batch): Promise<void> => {
+      const reply = await this.#call(batch, this.#restore(batch));
+      if (reply === undefined) domains.delete(redis.domainOf(batch.orgId));
+    };
+
+    const batches = batchesOf(this.#journal.changedSince(0).filter(isDue), restoring.entriesPerCall);
+    for (const some of chunksOf(batches, restoring.callsAtOnce)) await Promise.all(some.filter(isDue).map(restore));
+
+    // Under load there is always more. One organisation's calls run in order, so what is sent now precedes its next claim.
+    for (const batch of batchesOf(this.#journal.changedSince(revision).filter(isReturning), restoring.entriesPerCall))
+      void restore(batch);
+    for (const domain of domains) this.#down.delete(domain);
+    if (domains.size === 0 || !this.isUp) return;
+    this.#loggedCauses.clear();
+    log.info('Redis answers again');
+  }
+
+  async #restore({ orgId, entries }: Batch): Promise<true> {
+    const nowMs = this.parts.clock.nowMs();
+    const revision = this.#journal.revision;
+    await this.parts.redis.restore(
+      orgId,
+      entries.map(({ requestId, admitted, running, used }) => ({
+        requestId,
+        admitted: admitted && { ...admitted, ageMs: Math.floor(nowMs - admitted.atMs) },
+        running,
+        used,
+      })),
+    );
+    this.#journal.delivered(entries.filter((entry) => entry.revision <= revision));
+    return true;
   }
 }
 
-/** One picker's part of each limit, but never so little that a request which fits the whole could not go at all. */
-function shareOf({ scopeId, rpm, tpm, concurrency, budget }: Meter, pickers: number, { tokens }: Claim): Meter {
-  const part = (limit: number | undefined, atLeast = 1): number | undefined =>
-    limit && Math.min(limit, Math.max(atLeast, Math.floor(limit / pickers)));
-  const { limitMicros = 0n, storedMicros = 0n } = budget ?? {};
-  const leftMicros = limitMicros > storedMicros ? limitMicros - storedMicros : 0n;
-  return {
-    scopeId,
-    rpm: part(rpm),
-    tpm: part(tpm, tokens),
-    concurrency: part(concurrency),
-    budget: budget && { ...budget, limitMicros: limitMicros - leftMicros + leftMicros / BigInt(pickers) },
-  };
+function batchesOf(all: Iterable<Entry>, size: number): Batch[] {
+  return [...groupBy(all, ({ orgId }) => orgId)].flatMap(([orgId, ofOrg]) =>
+    [...chunksOf(ofOrg, size)].map((entries) => ({ orgId, entries })),
+  );
 }
