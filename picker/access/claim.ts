@@ -17,7 +17,7 @@ export interface Purchase {
 }
 
 /** One way to serve a request: any of these models, at the cost of the dearest. */
-export interface Offer {
+interface Offer {
   readonly models: readonly string[];
   readonly costMicros: bigint;
 }

@@ -105,11 +105,10 @@ test.each(['killed', 'frozen'] as const)(
         );
     const askedBefore = asked();
     await expect.poll(asked, { interval: 200, timeout: 40_000 }).toBeGreaterThan(askedBefore + 3);
-    expect(pickers.up()).toEqual([false, false, false]);
+    expect([pickers.up(), pickers.changes()]).toEqual([[false, false, false], before.map((count) => count + 1)]);
 
     expect(replica.call('cluster', 'failover', 'takeover')).toBe('OK');
     await expectExact(pickers, 'o', 12);
-    expect(pickers.changes()).toEqual(before.map((count) => count + 2));
   },
   120_000,
 );

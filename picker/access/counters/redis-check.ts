@@ -44,7 +44,10 @@ async function checkSeed(target: RedisTarget, seed: Address, ask: Ask): Promise<
     const form = modes[mode].form.replace('redis', target.isTls ? 'rediss' : 'redis');
     throw new UserError(`Redis at ${formatAddress(seed)} is ${modes[mode].noun}; write its URL as \`${form}\``);
   }
-  if (target.mode === 'cluster') return void (await ask(seed, login, ['cluster', 'slots']).catch(explainSeed));
+  if (target.mode === 'cluster') {
+    await ask(seed, login, ['cluster', 'slots']).catch(explainSeed);
+    return;
+  }
 
   let server = seed;
   if (isSentinel) {

@@ -64,9 +64,10 @@ export class RedisScript {
     );
     redis.on('ready', () => (this.#connectionError = undefined));
     // The client gives up for good if a failover is announced just as it asks for the master.
-    redis.on('end', () =>
-      setTimeout(() => this.#isClosed || redis.connect().catch(() => undefined), reconnectMs).unref(),
-    );
+    const reconnect = (): void => {
+      if (!this.#isClosed) redis.connect().catch(() => undefined);
+    };
+    redis.on('end', () => setTimeout(reconnect, reconnectMs).unref());
     this.#redis = redis as ScriptedRedis;
   }
 
