@@ -93,7 +93,7 @@ export function size(min: string, max: string): Scalar<{ readonly bytes: number 
   });
 }
 
-export const address: Scalar<Address> = scalar('`host:port`, with a port from 1 to 65535', parseAddress);
+const address: Scalar<Address> = scalar('`host:port`, with a port from 1 to 65535', parseAddress);
 
 /** One address, several with commas between them, or a list. */
 export function addresses(max: number): z.ZodType<Address[]> {

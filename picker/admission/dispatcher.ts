@@ -12,7 +12,7 @@ import { Lease } from './lease.js';
 import { type Band, bandOf } from './policy.js';
 import { type Eviction, type Lane, type Waiter, WaitingRoom } from './waiting-room.js';
 
-export interface Dispatch extends Pick {
+interface Dispatch extends Pick {
   readonly kind: 'dispatch';
   /** On the first replica. The caller owns it, and must release it. */
   readonly lease: Lease;
@@ -38,6 +38,9 @@ type OnDecision = (decision: Decision) => void;
 /** Slots are kept free for minutes after a peak, so one request for a large batch must not make one. */
 const maxDemandSlots = 4;
 
+/** Pickers notice that a coordinator has gone, or come, within 250 ms of each other. */
+const handoverMs = 500;
+
 type ModelPeak = Peak & { readonly model: string };
 
 interface Room {
@@ -48,6 +51,8 @@ interface Room {
 interface ModelState {
   readonly scheduler: Scheduler;
   readonly demand: Demand;
+  /** One for each picker that has just announced one. */
+  handovers: number;
 }
 
 /**
@@ -87,6 +92,17 @@ export class Dispatcher {
     }
     const arrival = { ticket, band, guest: onDecision, need: this.#needOf(ticket) };
     return this.#room.enter(arrival, this.fleet.snapshot.admission);
+  }
+
+  /** The model's leases are on their way to or from another dispatcher, so for a moment they say too little of its load. */
+  beginHandover(model: string): void {
+    if (!this.fleet.snapshot.models.has(model)) return;
+    const state = this.#stateOf(model);
+    state.handovers++;
+    this.clock.after(handoverMs, () => {
+      state.handovers--;
+      this.#revisit(model);
+    });
   }
 
   /** Leases a request that another dispatcher has sent to this replica. */
@@ -153,13 +169,14 @@ export class Dispatcher {
     const eligible = findEligible(this.fleet, ticket, nowMs);
     if (!eligible) return undefined;
 
-    const { scheduler, demand } = this.#stateOf(eligible.model.name);
+    const { scheduler, demand, handovers } = this.#stateOf(eligible.model.name);
     const applicant = {
       priority: band.priority,
       ceiling: isStarving ? Math.max(1, band.ceiling) : band.ceiling,
       isBackground: !isStarving && band.priority < policy.defaultBand.priority,
       above: isStarving ? undefined : demand.above(band.priority, nowMs),
       streamed: ticket.streamed,
+      areLeasesMissing: handovers > 0,
       uncachedTokensOn: (replica: Replica) => ticket.promptTokens - scheduler.cachedTokens(replica, ticket),
     };
     return { eligible, admitting: withRoom(eligible.replicas, applicant, policy) };
@@ -250,6 +267,7 @@ export class Dispatcher {
     const state = this.#models.get(model) ?? {
       scheduler: new Scheduler(this.fleet, this.random),
       demand: new Demand(),
+      handovers: 0,
     };
     this.#models.set(model, state);
     return state;

@@ -12,6 +12,8 @@ export interface Applicant {
   /** While this is defined, the request must stay out of the higher bands' way. */
   readonly above: HigherDemand | undefined;
   readonly streamed: boolean;
+  /** A replica that has not been scraped may then be full, and look idle. */
+  readonly areLeasesMissing: boolean;
   uncachedTokensOn(replica: Replica): number;
 }
 
@@ -34,11 +36,12 @@ export function saturationOf(load: ReplicaLoad, { targetWaiting, kvCeiling }: Ad
 
 /** The replicas on which the request would start at once, or failing those, the ones in whose queue it may wait. */
 export function withRoom(
-  replicas: readonly Replica[],
+  eligible: readonly Replica[],
   applicant: Applicant,
   policy: AdmissionPolicy,
 ): readonly Replica[] {
-  if (!policy.enabled || applicant.ceiling >= neverHeld) return replicas;
+  if (!policy.enabled || applicant.ceiling >= neverHeld) return eligible;
+  const replicas = applicant.areLeasesMissing ? eligible.filter(({ load }) => load.isScraped) : eligible;
   const kvLimit = policy.kvCeiling - kvMargin * (1 - applicant.ceiling);
   const hasMemory = ({ load }: Replica): boolean => (load.kvUsage ?? 0) < kvLimit;
   const isCourteous = courtesy(replicas, applicant, policy);

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { cacheDecisions } from '../scheduling/scheduler.js';
 import type { Ticket } from '../scheduling/ticket.js';
-import { endings } from '../usage/outcome.js';
+import { endings } from '../usage/ending.js';
 
 const prompt = {
   promptTokens: z.number(),
@@ -37,6 +37,8 @@ const beat = z.object({ kind: z.literal('beat') });
 export const toCoordinator = z.discriminatedUnion('kind', [
   beat,
   z.object({ kind: z.literal('hello'), seed: z.number() }),
+  /** The model passes to or from this coordinator, and its bookings follow. */
+  z.object({ kind: z.literal('handover'), model: z.string() }),
   z.object({ kind: z.literal('ask'), id, ticket }),
   /** A request that another coordinator has dispatched. */
   z.object({ kind: z.literal('adopt'), id, ticket, replica: z.string() }),

@@ -75,6 +75,13 @@ export class Requester {
   /** Call when the pickers that can coordinate have changed, and after a new snapshot. */
   rebalance(candidates = this.#candidates): void {
     this.#candidates = candidates;
+    const before = this.#coordinators;
+    this.#coordinators = new Map([...this.fleet.snapshot.models.keys()].map((one) => [one, this.coordinatorOf(one)]));
+    for (const [model, to] of this.#coordinators) {
+      const from = before.get(model) ?? to;
+      if (from !== to) for (const coordinator of [from, to]) coordinator.send({ kind: 'handover', model });
+    }
+
     const wanted = ({ ticket }: Booking): Coordinator => this.coordinatorOf(ticket.models[0]);
     const moving = [...this.#desk.bookings.values()].filter((booking) => booking.coordinator !== wanted(booking));
     const [waiting, running] = [moving.filter(({ isWaiting }) => isWaiting), moving.filter((one) => !one.isWaiting)];
@@ -82,8 +89,6 @@ export class Requester {
     for (const booking of [...waiting, ...running]) booking.takeBack('moved');
     for (const booking of [...running, ...waiting]) booking.giveTo(wanted(booking), this.clock.nowMs());
 
-    const before = this.#coordinators;
-    this.#coordinators = new Map([...this.fleet.snapshot.models.keys()].map((one) => [one, this.coordinatorOf(one)]));
     const hasMoved = ({ model }: Entry): boolean => this.#coordinators.get(model) !== before.get(model);
     this.#replay(this.#desk.journal.oldestFirst.filter(hasMoved));
   }

@@ -18,6 +18,9 @@ export class Session {
   receive(message: ToCoordinator): void {
     const { fleet, dispatcher } = this;
     switch (message.kind) {
+      case 'handover':
+        dispatcher.beginHandover(message.model);
+        break;
       case 'ask':
         this.#ask(message);
         break;

@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { Clock } from '../../common/clock.js';
 import { type Health, type HealthPolicy, ReplicaHealth } from './health.js';
 import { ReplicaLoad } from './load.js';
-import type { Ending } from '../usage/outcome.js';
+import type { Ending } from '../usage/ending.js';
 import type { Endpoint } from './endpoint.js';
 
 /** An endpoint and all that the picker has observed of it. It outlives snapshots. */

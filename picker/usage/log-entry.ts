@@ -3,7 +3,8 @@ import { formatAddress } from '../../common/address.js';
 import { meterNamespace, pickerNamespace, pickerReplyDetails } from '../../common/envoy-contract.js';
 import type { AccessLogCommon, HTTPAccessLogEntry } from '../../proto/gen/envoy/data/accesslog/v3/accesslog_pb.js';
 import { type MeterReading, readMeter } from './meter-reading.js';
-import type { Ending, Outcome, Usage } from './outcome.js';
+import type { Ending } from './ending.js';
+import type { Outcome, Usage } from './outcome.js';
 import { type Bill, decodeNote } from './request-note.js';
 
 interface Reply {

@@ -193,10 +193,10 @@ test('with Redis suspended, limits still hold, and what it runs late is charged 
   expect(await stack.metric('llmgw_redis_up')).toEqual([0]);
   redis.signal('SIGCONT');
   await expect.poll(() => stack.metric('llmgw_redis_up')).toEqual([1]);
-  // Only the first of the twelve waited for Redis. Its call ran on the thaw, with no one to hear the reply.
+  // The first of the twelve waited for Redis, and its call ran on the thaw. It must not count twice.
   await expect
     .poll(() => me(key))
-    .toMatchObject({ rpm: { used: 3 }, budget: { remaining: 1000 - 96 }, concurrency: { used: 0 } });
+    .toMatchObject({ rpm: { used: 12 }, budget: { remaining: 1000 - 96 }, concurrency: { used: 0 } });
 });
 
 test('a wrong password for Redis stops the start, and the right one works', async () => {

@@ -93,7 +93,7 @@ export function worstIsolation(flood: Flood): Isolation {
   return runs.reduce((worst, run) => (ratio(run) > ratio(worst) ? run : worst));
 }
 
-export const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
+const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
   ...standardFlood,
   fleet: { ...standardFlood.fleet, ...changes.fleet },
   bronze: { ...standardFlood.bronze, ...changes.bronze },

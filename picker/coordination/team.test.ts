@@ -1,0 +1,174 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { sum } from '../../common/sum.js';
+import { ticket } from '../../test/harness/virtual-picker.js';
+import { type Member, VirtualTeam } from '../../test/harness/virtual-team.js';
+import type { Ticket } from '../scheduling/ticket.js';
+import type { Answer } from './booking.js';
+import { coordinationKeys } from './keys.js';
+
+function start(endpoints: object[], admission: object = {}) {
+  const team = new VirtualTeam(endpoints, { admission: { target_waiting_per_replica: 0.5, ...admission } });
+  for (let i = 0; i < 3; i++) team.start().team.join();
+  team.clock.advance(1000);
+  const [coordinator] = team.coordinators;
+  const [a, b] = team.members.filter((member) => member !== coordinator);
+  const book = (member: Member, fields: Partial<Ticket> = {}) => {
+    const answers: Answer[] = [];
+    const booking = member.team.requester.book(ticket(fields), (answer) => answers.push(answer));
+    team.clock.advance(5);
+    return { booking, answers };
+  };
+  const scrape = (running: number) => {
+    for (const member of team.members) member.scrape(member.fleet.replicas[0], { running, waiting: 0 });
+  };
+  return { team, clock: team.clock, coordinator, a, b, book, scrape };
+}
+
+const leasesOf = (member: Member) => sum(member.fleet.replicas.map(({ load }) => load.inflight));
+const queueOf = (member: Member) => sum([...member.dispatcher.usage.lanes].map(({ queue }) => queue.size));
+const replicaIn = ({ answers: [answer] }: { answers: Answer[] }) =>
+  answer?.kind === 'dispatch' ? answer.replicas[0].endpoint.id : answer?.reason;
+
+test('a silent coordinator is replaced within 1.25 s, and a ticket keeps its deadline', () => {
+  const { team, clock, coordinator, a, b, book } = start([{ max_concurrency: 1 }], { queue_ttl: '10s' });
+  book(a);
+  const waiting = book(b);
+  clock.advance(5000);
+  coordinator.isAlive = false;
+  clock.advance(1255);
+  expect(team.coordinators.map((one) => [leasesOf(one), queueOf(one)])).toEqual([[1, 1]]);
+  clock.advance(3730);
+  expect(waiting.answers).toEqual([]);
+  clock.advance(20);
+  expect(replicaIn(waiting)).toBe('ttl');
+});
+
+test("a dead picker's streams keep their slots until a scrape shows that they have ended", () => {
+  const { clock, a, b, book, scrape } = start([{ max_concurrency: 2 }]);
+  scrape(0);
+  for (const member of [a, a]) book(member);
+  const waiting = book(b);
+  a.isAlive = false;
+  clock.advance(2000);
+  scrape(2);
+  expect(waiting.answers).toEqual([]);
+  scrape(1);
+  clock.advance(5);
+  expect(replicaIn(waiting)).toBe('r0');
+});
+
+test('a successor counts a request once, though both a scrape and its picker have told of it', () => {
+  const { clock, coordinator, a, b, book, scrape } = start([{ max_concurrency: 3 }]);
+  for (const member of [a, coordinator]) book(member);
+  scrape(2);
+  coordinator.isAlive = false;
+  clock.advance(1500);
+  expect([book(b), book(b)].map(replicaIn)).toEqual(['r0', undefined]);
+});
+
+test('a successor keeps slots free for a higher band that only its predecessor has seen', () => {
+  const { clock, coordinator, a, book } = start([{ max_concurrency: 8 }]);
+  for (const { booking } of [1, 2, 3].map(() => book(coordinator, { band: 'platinum' }))) booking.end();
+  clock.advance(2000);
+  coordinator.isAlive = false;
+  clock.advance(1500);
+  const flood = Array.from({ length: 8 }, () => book(a, { band: 'bronze' }));
+  expect(flood.filter(replicaIn).length).toBeLessThanOrEqual(5);
+});
+
+test('the warm replicas are still known after every picker has been replaced', () => {
+  const { team, clock, a, book } = start(Array(8).fill({}));
+  const prompts = [1, 2, 3, 4, 5].map((hash) => ({ prefix: { hashes: [hash], bytes: 256 }, promptTokens: 64 }));
+  const serve = (member: Member) =>
+    prompts.map((prompt) => {
+      const asked = book(member, prompt);
+      asked.booking.end();
+      return replicaIn(asked);
+    });
+  const homes = serve(a);
+  for (const [i, member] of [...team.members].entries()) {
+    member.team.leave();
+    clock.advance(1000);
+    const successor = team.start(i);
+    successor.team.join();
+    clock.advance(2000);
+    expect(serve(successor)).toEqual(homes);
+  }
+});
+
+test('a picker that is cut off decides alone, and hands its requests back afterwards', () => {
+  const { team, clock, coordinator, a, b, book } = start([{}]);
+  for (const other of [coordinator, b]) team.cut(a, other);
+  const asked = book(a);
+  clock.advance(1755);
+  expect([replicaIn(asked), leasesOf(a), leasesOf(coordinator)]).toEqual(['r0', 1, 0]);
+  team.heal();
+  clock.advance(3000);
+  expect([leasesOf(a), leasesOf(coordinator)]).toEqual([0, 1]);
+});
+
+test('a request goes only to a replica that its own picker has, whatever the coordinator has', () => {
+  const { coordinator, a, b, book } = start([{}]);
+  coordinator.reconfigure([undefined, {}]);
+  expect(replicaIn(book(a))).toBe('r0');
+  expect(leasesOf(coordinator)).toBe(0);
+  expect(replicaIn(book(b, { pinnedReplica: 'r0' }))).toBe('r0');
+});
+
+test('a withdrawn replica is reported as busy by the picker that has a request on it', () => {
+  const { team, clock, coordinator, a, book } = start([{}]);
+  const { booking } = book(a);
+  for (const member of team.members) member.reconfigure([undefined, {}]);
+  coordinator.isAlive = false;
+  clock.advance(2000);
+  expect(a.fleet.retired).toHaveLength(1);
+  booking.end();
+  expect(a.fleet.retired).toEqual([]);
+});
+
+test('models share a key exactly when fallbacks connect them, in whatever order they are listed', () => {
+  const listed = Object.entries({ a: [], b: ['c'], c: [], d: ['c', 'e'], e: ['d'], f: ['f'] });
+  const keys = coordinationKeys(new Map(listed));
+  expect(new Set(['b', 'c', 'd', 'e'].map((model) => keys.get(model))).size).toBe(1);
+  expect(new Set(keys.values()).size).toBe(3);
+  expect(coordinationKeys(new Map(listed.toReversed()))).toEqual(keys);
+});
+
+const actions = ['book', 'book', 'book', 'end', 'end', 'restart', 'leave', 'cut', 'heal', 'wait'] as const;
+const steps = fc.array(fc.tuple(fc.constantFrom(...actions), fc.nat(2), fc.nat(1500)), {
+  minLength: 40,
+  maxLength: 80,
+});
+
+test('through any restarts and partitions, each request gets one answer, and one coordinator ends up with them all', () => {
+  const property = fc.property(steps, (script) => {
+    const { team, clock, book } = start([{ max_concurrency: 1 }, { max_concurrency: 2 }], { queue_ttl: '50m' });
+    let open: (ReturnType<typeof book> & { member: Member })[] = [];
+    for (const [action, index, number] of script) {
+      const member = team.members[index];
+      if (action === 'book') open.push({ ...book(member, { band: number % 2 ? 'gold' : 'bronze' }), member });
+      else if (action === 'end') open.splice(number % open.length, 1)[0]?.booking.end();
+      else if (action === 'restart') team.start(index).team.join();
+      else if (action === 'leave') member.team.leave();
+      else if (action === 'cut') team.cut(member, team.members[(index + 1) % 3]);
+      else if (action === 'heal') team.heal();
+      else clock.advance(number);
+    }
+    team.heal();
+    for (const member of team.members) member.team.join();
+    clock.advance(5000);
+
+    open = open.filter(({ member }) => member.isAlive);
+    const running = open.filter(replicaIn).length;
+    expect(team.coordinators.map((one) => [leasesOf(one), queueOf(one)])).toEqual([[running, open.length - running]]);
+    expect(sum(team.members.map(leasesOf))).toBe(running);
+    for (let round = 0; round <= open.length; round++) {
+      for (const one of open.filter(replicaIn)) one.booking.end();
+      clock.advance(5);
+    }
+    expect(open.map(({ answers }) => answers.map(({ kind }) => kind))).toEqual(open.map(() => ['dispatch']));
+    expect(team.members.map((member) => leasesOf(member) + queueOf(member))).toEqual([0, 0, 0]);
+  });
+  fc.assert(property, { seed: 6, numRuns: 100 });
+});
