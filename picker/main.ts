@@ -6,7 +6,7 @@ import { collectDefaultMetrics, Registry } from 'prom-client';
 import { type Address, formatAddress } from '../common/address.js';
 import { createProgram, flagOf, loopbackAddress, runProgram, stopSignal, urlOption } from '../common/cli.js';
 import { systemClock } from '../common/clock.js';
-import { missingEngineKeys, unusableTls } from '../common/config/host-checks.js';
+import { missingEngineKeys, unusablePeerTls, unusableTls } from '../common/config/host-checks.js';
 import { type Config, controlAddresses, pickerAddresses } from '../common/config/schema.js';
 import { ConfigSource } from '../common/config/source.js';
 import { lockFolder } from '../common/folder-lock.js';
@@ -62,6 +62,7 @@ async function run(options: Options): Promise<void> {
       checkHost: (config) => [
         ...missingEngineKeys(config),
         ...unusableTls(config, ['picker.tls', 'picker.control_tls']),
+        ...unusablePeerTls(withFlags(config, options)),
       ],
     },
     log,
@@ -75,7 +76,13 @@ async function run(options: Options): Promise<void> {
   const dispatcher = new Dispatcher(fleet, systemClock, Math.random);
   const scraper = new Scraper(fleet, (replica) => dispatcher.replicaChanged(replica), log);
   const team = new Team({ fleet, dispatcher, clock: systemClock, seed: randomInt(2 ** 32) | 0 });
-  const peers = new Peers({ team, listen: config.picker.listen, tls: config.envoy.tls, log });
+  const peers = new Peers({
+    team,
+    listen: config.picker.listen,
+    tls: config.picker.peer_tls ?? config.envoy.tls,
+    hasOwnLimits: tenants.link !== undefined && tenants.shared === undefined,
+    log,
+  });
   const [{ link, feed }, { requester }] = [tenants, team];
   let inForce = config;
   const apply = async (next = inForce): Promise<void> => {

@@ -32,6 +32,7 @@ export function tlsFilesOf(config: Config): Record<TlsKey, Record<string, string
     'envoy.tls': config.envoy.tls,
     'picker.tls': config.picker.tls,
     'picker.control_tls': config.picker.control_tls,
+    'picker.peer_tls': config.picker.peer_tls,
     'control.tls': config.control.tls,
     'redis.tls': config.redis.tls,
     tls: config.tls,
@@ -43,6 +44,7 @@ const tlsKeys = [
   'envoy.tls',
   'picker.tls',
   'picker.control_tls',
+  'picker.peer_tls',
   'control.tls',
   'redis.tls',
   'tls',
@@ -51,6 +53,14 @@ type TlsKey = (typeof tlsKeys)[number];
 
 export function unusableTls(config: Config, keys: readonly TlsKey[] = tlsKeys): Finding[] {
   return keys.flatMap((key) => unusableFiles(key, tlsFilesOf(config)[key]));
+}
+
+/** Pickers call each other with `picker.peer_tls`, or else with Envoy's files, which may be on another host. */
+export function unusablePeerTls(config: Config): Finding[] {
+  if (config.picker.peer_tls) return unusableTls(config, ['picker.peer_tls']);
+  const findings = (config.envoy.pickers?.length ?? 1) > 1 ? unusableTls(config, ['envoy.tls']) : [];
+  const fix = 'pickers call each other with these, unless `picker.peer_tls` gives them their own';
+  return findings.map(({ path, message }) => ({ path, message: `${message}; ${fix}` }));
 }
 
 export function unusableFiles(key: string, files: Record<string, string> = {}): Finding[] {

@@ -42,6 +42,7 @@ const picker = is.section({
   insecure_metrics_listen: is.boolean.default(false),
   control: controlAddresses.optional(),
   control_tls: mutualTls.optional(),
+  peer_tls: mutualTls.optional(),
   spool_size: is.size('64KiB', '1024GiB').prefault('4GiB'),
 });
 

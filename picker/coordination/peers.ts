@@ -16,6 +16,8 @@ interface Parts {
   readonly team: Team;
   readonly listen: Address;
   readonly tls: MutualTls | undefined;
+  /** It counts limits without Redis. A list of several pickers is refused then, but one name can stand for several too. */
+  readonly hasOwnLimits: boolean;
   readonly log: Logger;
 }
 
@@ -38,6 +40,7 @@ export class Peers {
   readonly #targets = new Map<string, Target>();
   /** While DNS fails, a name keeps the addresses that it had. */
   readonly #resolved = new Map<string, string[]>();
+  readonly #unresolved = new Set<string>();
 
   constructor(private readonly parts: Parts) {}
 
@@ -103,18 +106,26 @@ export class Peers {
     const all = await lookup(name, { all: true }).catch(() => []);
     const preferred = all.some(({ family }) => family === 4) ? all.filter(({ family }) => family === 4) : all;
     const hosts = preferred.map(({ address }) => address);
-    if (hosts.length > 0) this.#resolved.set(name, hosts);
+    if (hosts.length > 0) {
+      this.#resolved.set(name, hosts);
+      this.#unresolved.delete(name);
+    } else if (!this.#unresolved.has(name)) {
+      this.#unresolved.add(name);
+      this.parts.log.warn({ host: name }, "a picker's name has no address; any that it had are kept");
+    }
     return (this.#resolved.get(name) ?? []).map((host) => ({ address: { host, port }, name, contact: undefined }));
   }
 
   async #keepDialling(key: string, target: Target): Promise<void> {
-    const { log } = this.parts;
+    const { hasOwnLimits, log } = this.parts;
     const isWanted = (): boolean => this.#targets.get(key) === target && target.contact !== 'self';
     // At the start, the others may only be a few seconds behind.
     let complainAtMs = performance.now() + 15_000;
     const onContact = (contact: Contact): void => {
       if (contact === 'available') log.info({ peer: key }, 'a peer has joined');
       else if (target.contact === 'available') log.info({ peer: key }, 'a peer is leaving');
+      if (contact === 'available' && hasOwnLimits)
+        log.error({ peer: key }, 'each picker allows the whole of every limit; set `redis.url` or --redis');
       [target.contact, complainAtMs] = [contact, contact === 'available' ? 0 : Infinity];
     };
 

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { scratchFolder } from './command.js';
 
-/** For 127.0.0.1, and for this test only. */
+/** For 127.0.0.1 and `localhost`, and for this test only. */
 export function selfSigned(): { cert: string; key: string } {
   const folder = scratchFolder();
   onTestFinished(folder.remove);
   const [cert, key] = [join(folder.path, 'cert.pem'), join(folder.path, 'key.pem')];
-  const request = 'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=llmgw -addext subjectAltName=IP:127.0.0.1';
+  const request =
+    'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=llmgw -addext subjectAltName=IP:127.0.0.1,DNS:localhost';
   execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
   return { cert, key };
 }

@@ -42,6 +42,10 @@ export class Redis {
     return redis;
   }
 
+  get pid(): number {
+    return this.#command?.pid ?? NaN;
+  }
+
   get address(): string {
     return `127.0.0.1:${this.port}`;
   }
@@ -63,7 +67,7 @@ export class Redis {
 
   /** SIGSTOP leaves its sockets open. */
   signal(signal: 'SIGSTOP' | 'SIGCONT'): void {
-    process.kill(this.#command?.pid ?? NaN, signal);
+    process.kill(this.pid, signal);
   }
 
   async kill(): Promise<void> {

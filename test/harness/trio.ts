@@ -25,6 +25,10 @@ export class Stores {
     return new Stores(...(await Promise.all([Redis.start(), Postgres.start()])));
   }
 
+  get pids(): number[] {
+    return [this.redis.pid, this.postgres.pid];
+  }
+
   async flagsFor(pickers: number): Promise<string[]> {
     return ['--pickers', `${pickers}`, '--redis', this.redis.url, '--database', await this.postgres.createDatabase()];
   }
@@ -51,9 +55,9 @@ export async function startEnvoy(folder: string, envoy: object): Promise<{ url: 
 /** `llmgw up --pickers 3`. */
 export class Trio {
   readonly pickers: Announcement['processes'];
-  readonly #envoys: Command[] = [];
+  readonly envoys: Command[] = [];
 
-  private constructor(readonly gateway: Gateway) {
+  constructor(readonly gateway: Gateway) {
     this.pickers = gateway.announced.processes.filter(({ role }) => role === 'picker');
   }
 
@@ -68,7 +72,7 @@ export class Trio {
     return Promise.all(
       this.pickers.map(async ({ listen }) => {
         const { url, command } = await startEnvoy(this.gateway.folder.path, { pickers: [listen] });
-        this.#envoys.push(command);
+        this.envoys.push(command);
         return url;
       }),
     );
@@ -118,7 +122,7 @@ export class Trio {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.#envoys.map((envoy) => envoy.stop('SIGKILL')));
+    await Promise.all(this.envoys.map((envoy) => envoy.stop('SIGKILL')));
     await this.gateway.stop();
   }
 }

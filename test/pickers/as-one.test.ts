@@ -47,7 +47,8 @@ function oneSlot() {
     async send(picker: number, user: string, band: string, { tenant = 't', ...fields } = {}) {
       const reply = chat(picker, { user, ...fields }, { 'x-llmgw-band': band, 'x-llmgw-tenant': tenant });
       const status = reply.then(({ status }) => status).catch(() => 0);
-      await expect.poll(async () => held.length + (await trio.total('llmgw_admission_queue_depth'))).toBe(++sent);
+      const counts = async () => [held.length, await trio.total('llmgw_admission_queue_depth')];
+      await expect.poll(counts).toEqual([1, sent++]);
       return { status };
     },
     async serve(count: number) {

@@ -16,3 +16,7 @@ export function spread(values: readonly number[], unit = ''): string {
   const [low, high] = [Math.min(...values), Math.max(...values)].map((value) => value.toFixed(decimals));
   return `${middle.toFixed(decimals)}${unit}${low === high ? '' : ` (${low} to ${high})`}`;
 }
+
+export const percent = (share: number): string => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : '–');
+export const ms = (value: number): string => `${Math.round(value).toLocaleString('en')} ms`;
+export const times = (ratio: number): string => `${ratio.toFixed(2)}×`;

@@ -4,7 +4,7 @@ import { ticket } from '../../harness/virtual-picker.js';
 import { quantile } from '../statistics.js';
 import { exponential } from './trace.js';
 
-interface Lengths {
+export interface Lengths {
   readonly promptTokens: number;
   readonly outputTokens: number;
 }
@@ -93,7 +93,7 @@ export function worstIsolation(flood: Flood): Isolation {
   return runs.reduce((worst, run) => (ratio(run) > ratio(worst) ? run : worst));
 }
 
-const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
+export const vary = (changes: { fleet?: object; bronze?: object; platinum?: object }): Flood => ({
   ...standardFlood,
   fleet: { ...standardFlood.fleet, ...changes.fleet },
   bronze: { ...standardFlood.bronze, ...changes.bronze },

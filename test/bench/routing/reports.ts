@@ -1,4 +1,4 @@
-import { table } from '../report/markdown.js';
+import { ms, percent, table, times } from '../report/markdown.js';
 import type { Panel } from './chart.js';
 import { growthWithQueue, growthWithReplicas } from './decision-cost.js';
 import { greedyTenants, measureShares } from './fairness.js';
@@ -14,9 +14,6 @@ export interface Report {
   readonly panels: readonly Panel[];
 }
 
-const percent = (share: number): string => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : '–');
-const ms = (value: number): string => `${Math.round(value).toLocaleString('en')} ms`;
-const times = (ratio: number): string => `${ratio.toFixed(2)}×`;
 const ours: PolicyName = 'stay warm (default)';
 
 function replayTable(trace: Trace, fleet: FleetShape, pooled: number, rows: [string, Replayed][]): string {
@@ -67,7 +64,7 @@ export async function envoyReplayReport(trace: Trace, fleet: FleetShape): Promis
   return { markdown: replayTable(trace, fleet, replay.pooledHitRate(fleet), rows), panels: [] };
 }
 
-function isolationTable(rows: [string, Isolation][]): string {
+export function isolationTable(rows: [string, Isolation][]): string {
   return table([
     ['Platinum TTFT p99', 'Idle', 'In the flood', 'Ratio', 'Without admission', 'Work kept'],
     ...rows.map(([name, { ttftP99Ms: p99, workKept }]) => [

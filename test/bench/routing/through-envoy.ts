@@ -1,89 +1,36 @@
-// The same measurements in real time: `llmgw up`, real Envoy, and `llmgw-sim` processes.
-import { Agent, request } from 'node:http';
+// The same measurements in real time.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultEngineSettings } from '../../../agent/sim/model/settings.js';
 import { seededRandom } from '../../../common/random.js';
-import { Gateway } from '../../harness/gateway.js';
-import { Sim } from '../../harness/sim.js';
 import { inParallel } from '../../harness/streams.js';
-import { Teardown } from '../machine/teardown.js';
+import type { Stores } from '../../harness/trio.js';
 import { sum } from '../statistics.js';
-import { type Flood, type Isolation, isolationOf } from './flood.js';
+import { type Flood, type Isolation, isolationOf, type Lengths } from './flood.js';
 import { policies, type PolicyName } from './policies.js';
 import { type FleetShape, type Replayed, summarise } from './replay.js';
+import { type Reply, type Setup, type Stack, withStack } from './stack.js';
 import { bodyOf, exponential, type Trace } from './trace.js';
 
-interface Reply {
-  readonly isWhole: boolean;
-  readonly ttftMs: number;
-  readonly replica: string;
-}
-
-interface Stack {
-  readonly sims: readonly Sim[];
-  send(body: Buffer, headers?: object): Promise<Reply>;
-}
-
-interface Setup {
-  readonly replicas: number;
-  readonly flags: { slots: number } & Record<string, number>;
-  readonly router: object;
-}
-
-async function withStack<Result>(
-  { replicas, flags, router }: Setup,
-  use: (stack: Stack) => Promise<Result>,
-): Promise<Result> {
-  const teardown = new Teardown();
-  const agent = new Agent({ keepAlive: true });
-  try {
-    const sims = await inParallel({ count: replicas }, async () => {
-      const sim = await Sim.start(flags);
-      teardown.add([sim.command.pid], () => sim.stop());
-      return sim;
-    });
-    const endpoints = sims.map(({ url }) => ({ url, max_concurrency: flags.slots }));
-    const config = { log_level: 'warn', envoy: { workers: 1 }, router, models: [{ name: 'm', endpoints }] };
-    const gateway = await Gateway.start(config, ['--no-auth']);
-    teardown.add([gateway.command.pid], () => gateway.stop());
-
-    const send: Stack['send'] = (body, headers = {}) =>
-      new Promise((resolve) => {
-        const startMs = performance.now();
-        let [ttftMs, replica, tail] = [Infinity, '', ''];
-        const sent = request(`${gateway.url}/v1/chat/completions`, { method: 'POST', agent, headers: { ...headers } });
-        sent.on('response', (response) => {
-          replica = String(response.headers['x-llmgw-replica']);
-          response.once('data', () => (ttftMs = performance.now() - startMs)).on('error', () => undefined);
-          response.on(
-            'data',
-            (chunk: Buffer) => (tail = tail.slice(-16) + chunk.toString('latin1', chunk.length - 16)),
-          );
-        });
-        sent
-          .on('error', () => undefined)
-          .on('close', () => resolve({ isWhole: tail.includes('[DONE]'), ttftMs, replica }));
-        sent.end(body);
-      });
-    return await use({ sims, send });
-  } finally {
-    agent.destroy();
-    await teardown.run();
-  }
-}
-
-export function replayThroughEnvoy(trace: Trace, policy: PolicyName, fleet: FleetShape): Promise<Replayed> {
+/** With three pickers, they take the requests in turn. */
+export function replayThroughEnvoy(
+  trace: Trace,
+  policy: PolicyName,
+  fleet: FleetShape,
+  stores?: Stores,
+): Promise<Replayed> {
   const flags = {
     slots: fleet.slots,
     'kv-tokens': fleet.cacheTokens,
     'max-model-len': Math.min(fleet.cacheTokens, 2 ** 20),
   };
-  return withStack({ replicas: fleet.replicas, flags, router: policies[policy] }, async ({ sims, send }) => {
+  return withStack({ replicas: fleet.replicas, flags, router: policies[policy], stores }, async ({ sims, send }) => {
     const startMs = performance.now();
     const sent: Promise<Reply>[] = [];
     for (const one of trace.requests) {
       await sleep(Math.max(0, startMs + one.atMs / fleet.speed - performance.now()));
-      sent.push(send(bodyOf({ ...one, outputTokens: Math.max(1, one.outputTokens) }, trace.blockTokens)));
+      sent.push(
+        send(bodyOf({ ...one, outputTokens: Math.max(1, one.outputTokens) }, trace.blockTokens), {}, sent.length),
+      );
     }
     const whole = (await Promise.all(sent)).filter(({ isWhole }) => isWhole);
     const stats = await Promise.all(sims.map((sim) => sim.stats()));
@@ -95,44 +42,68 @@ export function replayThroughEnvoy(trace: Trace, policy: PolicyName, fleet: Flee
 /** Everything runs at half speed, or two cores could not carry the tokens of four engines. */
 const slowdown = 2;
 
-/** All the clients connect at once, and for a moment platinum waits for the gateway's CPU. So both figures are given. */
+export function slowedFleet({ replicas, engine }: Flood['fleet']): Pick<Setup, 'replicas' | 'flags'> {
+  const { slots, tokenMs, prefillTokensPerSec } = { ...defaultEngineSettings, ...engine };
+  return {
+    replicas,
+    flags: { slots, 'token-ms': tokenMs * slowdown, 'prefill-tokens-per-sec': prefillTokensPerSec / slowdown },
+  };
+}
+
+/** Every prompt is new to the engines. */
+export class Sender {
+  #prompts = 0;
+  readonly #lengths = seededRandom(1);
+
+  constructor(private readonly stack: Stack) {}
+
+  send(headers: object, { promptTokens, outputTokens }: Lengths, picker: number): Promise<Reply> {
+    const body = bodyOf({ promptTokens, outputTokens, blockIds: [this.#prompts++] }, promptTokens);
+    return this.stack.send(body, headers, picker);
+  }
+
+  /** A cold process would be slow in every run alike, and hide the difference. */
+  async warmUp(count = 1000): Promise<void> {
+    await inParallel({ count, width: 8 }, () => this.send({}, { promptTokens: 10, outputTokens: 2 }, this.#prompts));
+  }
+
+  /** By half either way. */
+  varied({ promptTokens, outputTokens }: Lengths): Lengths {
+    const around = (mean: number): number => Math.ceil(mean * (0.5 + this.#lengths()));
+    return { promptTokens: around(promptTokens), outputTokens: around(outputTokens) };
+  }
+}
+
+/**
+ * All the clients connect at once, and for a moment platinum waits for the gateway's CPU. So both figures are given.
+ * With three pickers, bronze comes through one, platinum through another, and the third decides.
+ */
 export async function floodThroughEnvoy(
   { fleet, bronze, platinum }: Flood,
   seconds: number,
+  stores?: Stores,
 ): Promise<[string, Isolation][]> {
-  const engine = { ...defaultEngineSettings, ...fleet.engine };
-  const flags = {
-    slots: engine.slots,
-    'token-ms': engine.tokenMs * slowdown,
-    'prefill-tokens-per-sec': engine.prefillTokensPerSec / slowdown,
-  };
   const run = (kind: keyof Isolation['ttftP99Ms']) =>
     withStack(
-      { replicas: fleet.replicas, flags, router: { admission: { enabled: kind !== 'withoutAdmission' } } },
-      async ({ sims, send }) => {
-        const [lengths, arrivals] = [seededRandom(1), seededRandom(-1)];
-        let prompts = 0;
-        const sendAs = (band: string, promptTokens: number, outputTokens: number): Promise<Reply> =>
-          send(bodyOf({ promptTokens, outputTokens, blockIds: [prompts++] }, promptTokens), { 'x-llmgw-band': band });
-        // A cold process would be slow in every run alike, and hide the difference.
-        await inParallel({ count: 1000, width: 8 }, () => sendAs('silver', 10, 2));
+      { ...slowedFleet(fleet), router: { admission: { enabled: kind !== 'withoutAdmission' } }, stores },
+      async (stack) => {
+        const [sender, arrivals] = [new Sender(stack), seededRandom(-1)];
+        await sender.warmUp(stores ? 3000 : 1000);
 
         const endMs = performance.now() + seconds * 1000;
-        const around = (mean: number): number => Math.ceil(mean * (0.5 + lengths()));
         void inParallel({ count: kind === 'idle' ? 0 : bronze.clients }, async () => {
-          while (performance.now() < endMs)
-            await sendAs('bronze', around(bronze.promptTokens), around(bronze.outputTokens));
+          while (performance.now() < endMs) await sender.send({ 'x-llmgw-band': 'bronze' }, sender.varied(bronze), 1);
         });
         const sent: Promise<Reply>[] = [];
         let inFirstSecond = 0;
         while (performance.now() < endMs) {
           if (endMs - performance.now() > (seconds - 1) * 1000) inFirstSecond++;
-          sent.push(sendAs('platinum', platinum.promptTokens, platinum.outputTokens));
+          sent.push(sender.send({ 'x-llmgw-band': 'platinum' }, platinum, 2));
           await sleep(
             Math.min(exponential((1000 * slowdown) / platinum.perSecond, arrivals), endMs - performance.now()),
           );
         }
-        const stats = await Promise.all(sims.map((sim) => sim.stats()));
+        const stats = await Promise.all(stack.sims.map((sim) => sim.stats()));
         return {
           inFirstSecond,
           ttftsMs: (await Promise.all(sent)).map(({ isWhole, ttftMs }) => (isWhole ? ttftMs : Infinity)),

@@ -1,0 +1,107 @@
+// Pickers that are run by hand, without control, and find each other as Envoy finds them.
+import { renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { freeAddress } from '../../deploy/local/ports.js';
+import { selfSigned } from '../harness/certificate.js';
+import { Command, scratchFolder } from '../harness/command.js';
+import { sumOfSeries } from '../harness/gateway.js';
+import { forThisTest } from '../harness/lifetime.js';
+import { ScriptedEngine } from '../harness/scripted-engine.js';
+import { inParallel } from '../harness/streams.js';
+import { startEnvoy } from '../harness/trio.js';
+
+async function prepare() {
+  const folder = scratchFolder();
+  onTestFinished(folder.remove);
+  const engine = await forThisTest(ScriptedEngine.start());
+  const write = (name: string, content: object): string => {
+    writeFileSync(join(folder.path, 'draft'), JSON.stringify(content));
+    renameSync(join(folder.path, 'draft'), join(folder.path, name));
+    return join(folder.path, name);
+  };
+  const configure = (fields: object) =>
+    write('llmgw.yaml', { auth: 'none', models: [{ name: 'm', endpoints: [{ url: engine.url }] }], ...fields });
+
+  const startPicker = async (listen: string, env?: NodeJS.ProcessEnv) => {
+    const metrics = `127.0.0.1:${(await freeAddress()).port}`;
+    const flags = ['--config', join(folder.path, 'llmgw.yaml'), '--listen', listen, '--metrics-listen', metrics];
+    const command = await forThisTest(Command.llmgw('llmgw-picker', flags, env));
+    await command.until(() => command.stderr.includes('picker ready'));
+    const metric = async (name: string) => sumOfSeries(await (await fetch(`http://${metrics}/metrics`)).text(), name);
+    return { command, metric };
+  };
+  type Picker = Awaited<ReturnType<typeof startPicker>>;
+  const expectTeam = async (pickers: Picker[]) => {
+    const each = (name: string) => Promise.all(pickers.map(({ metric }) => metric(name)));
+    await expect.poll(() => each('llmgw_peers')).toEqual(pickers.map(() => pickers.length));
+    await expect.poll(async () => (await each('llmgw_coordinator')).filter(Boolean)).toEqual([1]);
+  };
+  return { folder: folder.path, write, configure, startPicker, expectTeam };
+}
+
+test('pickers and Envoy find each other by name over mTLS, and a picker joins when the list is edited', async () => {
+  const { folder, configure, startPicker, expectTeam } = await prepare();
+  const [ofClients, ofPickers] = [selfSigned(), selfSigned()];
+  const ports = await inParallel({ count: 3 }, async () => (await freeAddress()).port);
+  const names = ports.map((port) => `localhost:${port}`);
+  const tls = { ...ofClients, ca: ofPickers.cert };
+  const picker = { tls: { ...ofPickers, ca: ofClients.cert }, peer_tls: tls };
+  const elsewhere = { ca: 'on-another-host', cert: 'on-another-host', key: 'on-another-host' };
+
+  configure({ picker, envoy: { pickers: names.slice(0, 2), tls: elsewhere } });
+  const pickers = await Promise.all(ports.slice(0, 2).map((port) => startPicker(`127.0.0.1:${port}`)));
+  await expectTeam(pickers);
+
+  configure({ picker, envoy: { pickers: names, tls: elsewhere } });
+  pickers.push(await startPicker(`127.0.0.1:${ports[2]}`));
+  await expectTeam(pickers);
+
+  const envoy = await startEnvoy(folder, { pickers: names, tls });
+  await forThisTest(envoy.command);
+  const body = JSON.stringify({ model: 'm', messages: [] });
+  await expect
+    .poll(async () => {
+      expect((await fetch(`${envoy.url}/v1/chat/completions`, { method: 'POST', body })).status).toBe(200);
+      return (await Promise.all(pickers.map(({ metric }) => metric('llmgw_cache_decision_total')))).every(Boolean);
+    })
+    .toBe(true);
+});
+
+test("without `picker.peer_tls`, a picker that lacks Envoy's files says so, and does not start", async () => {
+  const { configure, startPicker } = await prepare();
+  const pair = selfSigned();
+  const envoy = { pickers: ['127.0.0.1:1', '127.0.0.1:2'], tls: { ca: 'absent', cert: 'absent', key: 'absent' } };
+  configure({ picker: { tls: { ...pair, ca: pair.cert } }, envoy });
+  await expect(startPicker('127.0.0.1:1')).rejects.toThrow(/`envoy.tls` needs PEM files.*`picker.peer_tls`/);
+});
+
+test("pickers join and leave as a name's addresses change, and keep the last ones while it has none", async () => {
+  const { write, configure, startPicker, expectTeam } = await prepare();
+  const { port } = await freeAddress();
+  const hosts = ['127.0.0.1', '127.0.0.2', '127.0.0.3'];
+  const env = {
+    NODE_OPTIONS: `--import=${new URL('./names.js', import.meta.url)}`,
+    LLMGW_TEST_ADDRESSES: write('addresses.json', hosts.slice(0, 2)),
+  };
+  configure({ envoy: { pickers: [`pickers.test:${port}`] } });
+  const pickers = await Promise.all(hosts.slice(0, 2).map((host) => startPicker(`${host}:${port}`, env)));
+  await expectTeam(pickers);
+
+  write('addresses.json', hosts);
+  pickers.push(await startPicker(`${hosts[2]}:${port}`, env));
+  await expectTeam(pickers);
+
+  write('addresses.json', []);
+  await Promise.all(pickers.map(({ command }) => command.until(() => command.stderr.includes('has no address'))));
+  await expectTeam(pickers);
+
+  write('addresses.json', hosts.slice(1));
+  await expectTeam(pickers.slice(1));
+});
+
+test('`llmgw up` refuses several pickers without Redis', async () => {
+  const { folder, configure } = await prepare();
+  const up = Command.llmgw('llmgw', ['up', '--pickers', '3', '--config', configure({}), '--data-dir', folder]);
+  expect([await up.exited, up.stderr]).toEqual([1, expect.stringContaining('add --redis URL')]);
+});
