@@ -1,10 +1,11 @@
-import { promisify } from 'node:util';
+import { once } from 'node:events';
+import { createServer, type Server as Listener } from 'node:net';
 import { type DescMethod, type DescService, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
-import { logVerbosity, type Server, ServerCredentials, type ServiceDefinition, setLogVerbosity } from '@grpc/grpc-js';
-import { type Address, cannotListen, formatAddress } from './address.js';
+import { type Server, ServerCredentials, type ServiceDefinition } from '@grpc/grpc-js';
+import { type Address, cannotListen } from './address.js';
 import type { MutualTls } from './config/schema.js';
 import { isNodeCertificate } from './pki/identity.js';
-import { type ChooseServer, listenWithTls } from './tls-listener.js';
+import { type ChooseServer, tlsListener } from './tls-listener.js';
 
 /** Lets grpc-js serve a service that protobuf-es describes. Handlers go by the methods' lower-camel-case names. */
 export function serviceDefinition(service: DescService): ServiceDefinition {
@@ -52,13 +53,17 @@ export async function listen(
   setting: string,
   { listen: address, tls }: { listen: Address; tls?: MutualTls },
   choose: ChooseServer = (certificate) => (certificate && !isNodeCertificate(certificate) ? server : undefined),
-): Promise<void> {
-  // grpc-js would print what it also throws.
-  if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
+): Promise<Listener> {
   try {
-    if (tls) await listenWithTls(address, tls, choose);
-    else await promisify(server.bindAsync.bind(server))(formatAddress(address), ServerCredentials.createInsecure());
+    const listener = tls ? tlsListener(tls, choose) : plainListener(server);
+    await once(listener.listen(address.port, address.host), 'listening');
+    return listener;
   } catch (cause) {
     throw cannotListen(setting, address, cause);
   }
+}
+
+function plainListener(server: Server): Listener {
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  return createServer({ noDelay: true }, (socket) => injector.injectConnection(socket));
 }

@@ -1,9 +1,7 @@
 import type { X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer, type SecureContextOptions } from 'node:tls';
+import { createServer, type SecureContextOptions, type Server as Listener } from 'node:tls';
 import { type Server, ServerCredentials } from '@grpc/grpc-js';
-import type { Address } from './address.js';
 import type { MutualTls } from './config/schema.js';
 
 /** It is given the client's certificate only if the authority vouches for that. */
@@ -15,7 +13,7 @@ const reloadMs = 1000;
  * Ends TLS itself, and hands each connection to the gRPC server that `choose` names for its client, or closes it. So a
  * certificate is judged once for a connection, not for each call. Files that are replaced take effect without a restart.
  */
-export async function listenWithTls({ host, port }: Address, files: MutualTls, choose: ChooseServer): Promise<void> {
+export function tlsListener(files: MutualTls, choose: ChooseServer): Listener {
   const injectors = new Map<Server, ReturnType<Server['createConnectionInjector']>>();
   const options = { ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
   let context = readContext(files);
@@ -27,7 +25,6 @@ export async function listenWithTls({ host, port }: Address, files: MutualTls, c
     injector.injectConnection(socket);
   });
   listener.on('tlsClientError', (_, socket) => socket.destroy());
-  await once(listener.listen(port, host), 'listening');
 
   setInterval(() => {
     try {
@@ -38,6 +35,7 @@ export async function listenWithTls({ host, port }: Address, files: MutualTls, c
       // A key and its certificate are replaced one after the other. The old pair serves until the new one matches.
     }
   }, reloadMs).unref();
+  return listener;
 }
 
 function readContext({ ca, cert, key }: MutualTls): SecureContextOptions {

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import type { Config } from '../common/config/schema.js';
 import { enginesCluster, pickersCluster } from './clusters.js';
-import { extension, type JsonObject, pickerCluster, socketAddress } from './config-parts.js';
+import { extension, type JsonObject, pickerCluster, seconds, socketAddress } from './config-parts.js';
 import { gatewayListener } from './listener.js';
 
 /** Envoy's whole config. It names no engine and no key: those come from the picker, and change without a restart. */
@@ -18,6 +18,9 @@ export function renderBootstrap(config: Config): string {
         },
       ],
     },
+    // Envoy drops a worker's gRPC client 50 s after its last new request. If a longer reply is still using it, the graceful
+    // close at that reply's end touches freed memory, and Envoy 1.40 crashes. So it is kept for ten years.
+    grpc_async_client_manager_config: { max_cached_entry_idle_duration: seconds(3650 * 86_400_000) },
     overload_manager: overloadManager(config),
     dynamic_resources: { ads_config: endpointDiscovery },
     static_resources: {

@@ -13,6 +13,8 @@ layered_runtime:
     - name: llmgw
       static_layer:
         envoy.reloadable_features.ext_proc_graceful_grpc_close: true
+grpc_async_client_manager_config:
+  max_cached_entry_idle_duration: 315360000s
 overload_manager:
   refresh_interval: 0.25s
   resource_monitors:

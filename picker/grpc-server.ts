@@ -1,3 +1,4 @@
+import type { Server as Listener, Socket } from 'node:net';
 import { Server, type UntypedHandleCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { Config } from '../common/config/schema.js';
@@ -18,11 +19,15 @@ interface Handlers {
 
 const services = [ExternalProcessor, AccessLogService, AggregatedDiscoveryService, Progress, Coordination];
 
+/** Envoy pings a picker every second, and peers speak more often. */
+const maxSilentSeconds = 10;
+
 /** Serves all that Envoy and the other pickers ask of a picker, and health, on one port. Only the process's end closes it. */
 export class GrpcServer {
   isServing = false;
   readonly #server: Server;
   readonly #health = new HealthImplementation();
+  #listener: Listener | undefined;
 
   constructor(
     private readonly config: Config,
@@ -38,8 +43,9 @@ export class GrpcServer {
     for (const service of services) this.#server.addService(serviceDefinition(service), { ...handlers });
   }
 
-  listen(): Promise<void> {
-    return listen(this.#server, 'picker.listen', this.config.picker);
+  async listen(): Promise<void> {
+    this.#listener = await listen(this.#server, 'picker.listen', this.config.picker);
+    this.#listener.on('connection', closeWhenSilent);
   }
 
   /** It only changes what health checks are told. */
@@ -51,6 +57,21 @@ export class GrpcServer {
 
   /** The open ones go on. Envoy tries one that is refused on another picker. */
   refuseNewStreams(): void {
+    this.#listener?.close();
     this.#server.tryShutdown(() => undefined);
   }
+}
+
+/**
+ * An Envoy whose host has gone would hold its leases and reservations for ever. grpc-js's own keepalive will not do: Node
+ * cannot ping a session that is shutting down, and grpc-js then destroys it, with all the requests that wait in it.
+ */
+function closeWhenSilent(socket: Socket): void {
+  let [bytesRead, silentSeconds] = [0, 0];
+  const timer = setInterval(() => {
+    silentSeconds = socket.bytesRead === bytesRead ? silentSeconds + 1 : 0;
+    ({ bytesRead } = socket);
+    if (silentSeconds >= maxSilentSeconds) socket.destroy();
+  }, 1000);
+  socket.once('close', () => clearInterval(timer));
 }

@@ -38,8 +38,8 @@ type OnDecision = (decision: Decision) => void;
 /** Slots are kept free for minutes after a peak, so one request for a large batch must not make one. */
 const maxDemandSlots = 4;
 
-/** Pickers notice that a coordinator has gone, or come, within 250 ms of each other. */
-const handoverMs = 500;
+/** Pickers notice that a coordinator has gone, or come, within 400 ms of each other, unless they are short of CPU. */
+const handoverMs = 750;
 
 type ModelPeak = Peak & { readonly model: string };
 

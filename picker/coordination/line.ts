@@ -22,15 +22,14 @@ interface Handlers<Received> {
   onClosed(): void;
 }
 
-const tickMs = 250;
+const tickMs = 200;
 
 /** Ticks are counted and not time, so that a picker which has stalled does not blame its peers. */
 const maxSilentTicks = 4;
 
-/** A stream that is never quiet for long, and so closes within 1.25 s when the other end freezes or is cut off. */
+/** A stream that is never quiet for long, and so closes within a second when the other end freezes or is cut off. */
 export class Line<Sent, Received> implements Receiver<Received> {
   #silentTicks = 0;
-  #hasSent = false;
   #cancelTick: CancelTimer | undefined;
 
   constructor(
@@ -42,9 +41,7 @@ export class Line<Sent, Received> implements Receiver<Received> {
   }
 
   send(message: Sent): void {
-    if (!this.#cancelTick) return;
-    this.#hasSent = true;
-    this.wire.send(message);
+    if (this.#cancelTick) this.wire.send(message);
   }
 
   receive(messages: readonly Received[]): void {
@@ -66,8 +63,7 @@ export class Line<Sent, Received> implements Receiver<Received> {
         this.closed();
         return;
       }
-      if (!this.#hasSent) this.wire.send({ kind: 'beat' });
-      this.#hasSent = false;
+      this.wire.send({ kind: 'beat' });
       this.#awaitTick();
     });
   }

@@ -30,15 +30,15 @@ const queueOf = (member: Member) => sum([...member.dispatcher.usage.lanes].map((
 const replicaIn = ({ answers: [answer] }: { answers: Answer[] }) =>
   answer?.kind === 'dispatch' ? answer.replicas[0].endpoint.id : answer?.reason;
 
-test('a silent coordinator is replaced within 1.25 s, and a ticket keeps its deadline', () => {
+test('a silent coordinator is replaced within a second, and a ticket keeps its deadline', () => {
   const { team, clock, coordinator, a, b, book } = start([{ max_concurrency: 1 }], { queue_ttl: '10s' });
   book(a);
   const waiting = book(b);
   clock.advance(5000);
   coordinator.isAlive = false;
-  clock.advance(1255);
+  clock.advance(1005);
   expect(team.coordinators.map((one) => [leasesOf(one), queueOf(one)])).toEqual([[1, 1]]);
-  clock.advance(3730);
+  clock.advance(3980);
   expect(waiting.answers).toEqual([]);
   clock.advance(20);
   expect(replicaIn(waiting)).toBe('ttl');

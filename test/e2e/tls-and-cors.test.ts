@@ -15,7 +15,7 @@ async function start(config: object) {
 }
 
 test('a stream is served over TLS and HTTP/2, with mTLS between Envoy, the picker and control', async () => {
-  const [forClients, ofEnvoy, ofPicker, ofControl] = Array.from({ length: 4 }, selfSigned);
+  const [forClients, ofEnvoy, ofPicker, ofControl] = Array.from({ length: 4 }, () => selfSigned());
   const { engine, gateway } = await start({
     gateway: { tls: forClients },
     envoy: { tls: { ...ofEnvoy, ca: ofPicker.cert } },

@@ -3,13 +3,12 @@ import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { scratchFolder } from './command.js';
 
-/** For 127.0.0.1 and `localhost`, and for this test only. */
-export function selfSigned(): { cert: string; key: string } {
+/** For this test only. */
+export function selfSigned({ names = 'IP:127.0.0.1' } = {}): { cert: string; key: string } {
   const folder = scratchFolder();
   onTestFinished(folder.remove);
   const [cert, key] = [join(folder.path, 'cert.pem'), join(folder.path, 'key.pem')];
-  const request =
-    'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=llmgw -addext subjectAltName=IP:127.0.0.1,DNS:localhost';
+  const request = `req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=llmgw -addext subjectAltName=${names}`;
   execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
   return { cert, key };
 }

@@ -8,6 +8,8 @@ let stores: Stores, trio: Trio, urls: string[], engines: ScriptedEngine[];
 
 beforeAll(async () => {
   [stores, engines] = await Promise.all([Stores.start(), inParallel({ count: 4 }, () => ScriptedEngine.start())]);
+  // Its one slot is then known only from the leases.
+  engines[0].metrics = undefined;
   const [first, ...others] = engines.map(({ url }) => ({ url }));
   const models = [
     { name: 'm', endpoints: [{ ...first, id: 'one', max_concurrency: 1, prefill_tokens_per_sec: 1 }] },

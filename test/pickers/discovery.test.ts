@@ -42,9 +42,11 @@ async function prepare() {
 
 test('pickers and Envoy find each other by name over mTLS, and a picker joins when the list is edited', async () => {
   const { folder, configure, startPicker, expectTeam } = await prepare();
-  const [ofClients, ofPickers] = [selfSigned(), selfSigned()];
+  // In lower case, the config would read it as 127.0.0.1, and nothing would be looked up.
+  const host = 'LOCALHOST';
+  const [ofClients, ofPickers] = [selfSigned(), selfSigned({ names: `DNS:${host}` })];
   const ports = await inParallel({ count: 3 }, async () => (await freeAddress()).port);
-  const names = ports.map((port) => `localhost:${port}`);
+  const names = ports.map((port) => `${host}:${port}`);
   const tls = { ...ofClients, ca: ofPickers.cert };
   const picker = { tls: { ...ofPickers, ca: ofClients.cert }, peer_tls: tls };
   const elsewhere = { ca: 'on-another-host', cert: 'on-another-host', key: 'on-another-host' };

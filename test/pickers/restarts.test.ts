@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Admin } from '../harness/admin.js';
+import { Admin, verdictOf } from '../harness/admin.js';
+import { selfSigned } from '../harness/certificate.js';
 import { Traffic } from '../harness/cluster.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { json, ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
@@ -67,6 +68,26 @@ test(
     await expect.poll(() => trio.gateway.logs({ msg: 'picker exited with 0' })).toHaveLength(1);
   },
 );
+
+test('a request can wait in a stopping picker for as long as its band allows', { timeout: 180_000 }, async () => {
+  const engine = await forThisTest(ScriptedEngine.start());
+  const pair = selfSigned();
+  const tls = { ...pair, ca: pair.cert };
+  // Longer than a picker lets a connection be silent.
+  const router = { admission: { target_waiting_per_replica: 0.5, queue_ttl: '15s' } };
+  const models = [{ name: 'm', endpoints: [{ url: engine.url, max_concurrency: 1 }] }];
+  const trio = await forThisTest(Trio.start(stores, { envoy: { tls }, picker: { tls }, router, models }));
+  engine.script = (response) => startStream(response).write(tokenEvent);
+  const running = new StreamReader(await trio.gateway.chat({ stream: true }));
+  const waiting = [];
+  while ((await trio.metricOf(0, 'llmgw_open_requests')) < 2) {
+    waiting.push(verdictOf(trio.gateway.chat()));
+    await expect.poll(() => trio.total('llmgw_admission_queue_depth')).toBe(waiting.length);
+  }
+  process.kill(trio.pidOf(0), 'SIGTERM');
+  expect(await Promise.all(waiting)).toEqual(waiting.map(() => 'queue_timeout'));
+  await running.leave();
+});
 
 test(
   'kill -9 of each picker in turn breaks no stream that had begun, and loses no usage row',

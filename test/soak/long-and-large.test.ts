@@ -53,6 +53,20 @@ test.concurrent(
   },
 );
 
+test.concurrent(
+  'Envoy survives the end of a stream that has been its only request for 53 s',
+  { timeout: 120_000 },
+  async ({ expect, onTestFinished }) => {
+    const engine = await Sim.start({ 'token-ms': 1000, 'batch-slowdown': 0 });
+    const quiet = await Gateway.start({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] }, ['--no-restart']);
+    onTestFinished(async () => void (await Promise.all([quiet.stop(), engine.stop()])));
+    const response = await quiet.chat({ stream: true, max_tokens: 54 });
+    expect(await response.text()).toMatch(/\[DONE\]\n\n$/);
+    await expect.poll(() => quiet.metric('llmgw_requests_total')).toBe(1);
+    expect((await quiet.get('/healthz')).status).toBe(200);
+  },
+);
+
 test.concurrent('a reply that is not streamed may take 25 s', async ({ expect }) => {
   expect((await gateway.chat({ model: 'slow' })).status).toBe(200);
 });
