@@ -156,13 +156,14 @@ export class Exchange {
     this.#phase = { name: 'reserving' };
     const pending = { api, caller, model, request, headers, body, band };
     this.#await(limiter.reserve(this.requestId, fleet.snapshot, pending), (grant) =>
-      grant.kind === 'refusal' ? this.refuse(grant) : void this.#onGrant(grant, ticket, pending),
+      this.#onGrant(grant, ticket, pending),
     );
     return undefined;
   }
 
   /** Asks the model's coordinator for a decision. To queue a request is to leave Envoy's message unanswered. */
-  #onGrant(grant: Grant, ticket: Ticket, pending: Pending): void {
+  #onGrant(grant: Grant | Refusal, ticket: Ticket, pending: Pending): ProcessingResponse | undefined {
+    if (grant.kind === 'refusal') return this.refuse(grant);
     const { requester, clock } = this.parts;
     const [askedAtMs, { band }] = [clock.nowMs(), pending];
     this.#phase = { name: 'deciding', band };
@@ -171,6 +172,7 @@ export class Exchange {
     );
     if (this.#booking.isWaiting)
       this.#cancelTimer = clock.after(promptDecisionMs, () => this.send(() => replies.keepWaiting(band.ttlMs)));
+    return undefined;
   }
 
   #onDecision(decision: Answer, queueMs: number, grant: Grant, pending: Pending): ProcessingResponse {

@@ -1,11 +1,5 @@
 // Faults strike one installation, one after another and under load. The invariants are checked after each.
-//
-//   LLMGW_CHAOS_SEED=7       chooses the order, the victims and how long faults last; random by default
-//   LLMGW_CHAOS_ROUNDS=5     runs every fault this many times
-//   LLMGW_CHAOS_SHORT=1      runs one fault for each kind of victim, with a fixed seed
-//   LLMGW_CHAOS_LOGS=folder  keeps the parts' logs there
-//
-// `npm run test:chaos -- -t redis-frozen` runs one fault.
+// Its settings are in docs/failure-modes.md.
 import { afterAll, beforeAll, expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { forThisTest } from '../harness/lifetime.js';
 import { expectWhole, runEpisode } from './episode.js';

@@ -6,7 +6,7 @@ import { nodeFaults } from './faults/nodes.js';
 import { pickerFaults } from './faults/pickers.js';
 import { storeFaults } from './faults/stores.js';
 
-const faults = { ...pickerFaults, ...controlFaults, ...nodeFaults, ...storeFaults, ...envoyFaults };
+export const faults = { ...pickerFaults, ...controlFaults, ...nodeFaults, ...storeFaults, ...envoyFaults };
 
 /** One for each kind of victim, with kills, freezes and partitions among them. */
 const shortPass = [

@@ -15,7 +15,10 @@ export async function lasting(complaints: () => Promise<string[]>): Promise<stri
 /** Returns the condition's value. One that throws is not yet met, since the part that it asks may be down. */
 export async function waitUntil<Value>(what: string, condition: () => Value | Promise<Value>): Promise<Value> {
   let value;
-  const left = await lasting(async () => ((value = await condition()) ? [] : ['it did not happen']));
+  const left = await lasting(async () => {
+    value = await condition();
+    return unless(Boolean(value), 'it did not happen');
+  });
   if (left.length > 0) throw new Error(`waited in vain until ${what}: ${left[0]}`);
   return value;
 }
