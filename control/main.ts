@@ -15,6 +15,7 @@ import { Catalog } from './catalog/catalog.js';
 import { Candidate } from './election/candidate.js';
 import { Election } from './election/election.js';
 import { holdPorts } from './election/standby.js';
+import { loadAuthority } from './fleet/certificates.js';
 import { lead, type Leader } from './leader.js';
 import { ControlMetrics } from './metrics.js';
 import { openChosenStore } from './store/choice.js';
@@ -68,6 +69,8 @@ async function run(options: Options): Promise<void> {
   const serve = async (): Promise<unknown> => {
     const leadsAtOnce = await election.tryToLead();
     if (!leadsAtOnce) {
+      // What would stop it from leading must show now, and not in a failover.
+      await loadAuthority(config.tls);
       const freePorts = await holdPorts(config);
       await open('standby');
       await election.waitToLead();

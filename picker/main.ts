@@ -18,6 +18,7 @@ import {
   FirstTokenResponseSchema,
 } from '../proto/gen/llmgw/v1/progress_pb.js';
 import { Dispatcher } from './admission/dispatcher.js';
+import { Duty } from './coordination/duty.js';
 import { Peers } from './coordination/peers.js';
 import { Team } from './coordination/team.js';
 import { EndpointDiscovery } from './endpoints/eds.js';
@@ -121,22 +122,31 @@ async function run(options: Options): Promise<void> {
       reply(null, create(FirstTokenResponseSchema));
     },
   });
+  const isInStep = (): boolean => (link?.isSynced ?? true) && (feed?.isSynced ?? true);
   const metricsServer = await serveMetrics(
     config.picker.metrics_listen,
     registry,
-    () => server.isServing && (link?.isSynced ?? true) && (feed?.isSynced ?? true),
+    () => server.isServing && isInStep(),
   );
   await server.listen();
   await peers.start();
   // A coordinator that has not seen the engines' load would take a busy fleet for an idle one.
   if (peers.hasAny) await until(() => scraper.hasSeenAll, 1000);
-  team.join();
-  server.setServing(true);
+  const duty = new Duty({
+    team,
+    isInStep,
+    setServing: server.setServing.bind(server),
+    dismissEnvoys: discovery.hangUp.bind(discovery),
+    clock: systemClock,
+    log,
+  });
+  duty.start();
   source.watch(apply);
   updater.keepFresh();
   log.info({ listen: formatAddress(config.picker.listen), peers: team.peerCount }, 'picker ready');
 
   log.info({ signal: await stopped }, 'picker stopping');
+  duty.stop();
   await stopServing({ server, team, extProc, discovery, accessLog, drainMs: config.gateway.timeouts.drain.ms, log });
   await tenants.stop();
   await metricsServer.close();

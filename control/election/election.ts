@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, UnavailableError } from '../../common/errors.js';
+import { messageOf, UnavailableError, UserError } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import type { Store } from '../store/store.js';
 import type { Candidate } from './candidate.js';
@@ -69,13 +69,14 @@ export class Election {
     }
   }
 
-  /** Rejects when another control has taken over. */
+  /** Rejects when another control has taken over, or has migrated the database. */
   async keepLease(): Promise<void> {
     const { store, leaseMs, log } = this.parts;
     for (let hasFailed = false; store.isShared;) {
       await sleep(this.#renewalMs);
       const askedAt = now();
       const isKept = await store.lease.renew(this.epoch, leaseMs).catch((error: unknown) => {
+        if (error instanceof UserError && !(error instanceof UnavailableError)) throw error;
         if (!hasFailed)
           log.error({ cause: messageOf(error) }, 'cannot renew the lease; agents get no commands without it');
       });

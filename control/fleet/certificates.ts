@@ -21,6 +21,11 @@ interface Parts {
 
 const maxCheckMs = 3_600_000;
 
+export async function loadAuthority(tls: Config['tls']): Promise<Authority | undefined> {
+  if (!tls?.ca || !tls.ca_key) return undefined;
+  return (await import('../../common/pki/authority.js')).Authority.load({ ca: tls.ca, key: tls.ca_key });
+}
+
 /** Enrols nodes and renews certificates, if control has the authority's key. Without it, it only watches them expire. */
 export class Certificates {
   /** Of the connected nodes. */
@@ -37,10 +42,7 @@ export class Certificates {
   ) {}
 
   static async open(parts: Parts): Promise<Certificates> {
-    const { ca, ca_key } = parts.tls ?? {};
-    const load = async (files: { ca: string; key: string }): Promise<Authority> =>
-      (await import('../../common/pki/authority.js')).Authority.load(files);
-    const certificates = new Certificates(parts, ca && ca_key ? await load({ ca, key: ca_key }) : undefined);
+    const certificates = new Certificates(parts, await loadAuthority(parts.tls));
     await certificates.#keepRenewing();
     return certificates;
   }

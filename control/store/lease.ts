@@ -56,14 +56,17 @@ export class LeaseTable {
     return row && (this.takenEpoch = Number(row.epoch));
   }
 
-  /** False if another has taken it. One that has only run out is still this control's. */
+  /** False if another has taken it. One that has only run out is still this control's. It throws if a newer release has migrated the database. */
   async renew(epoch: number, lengthMs: number): Promise<boolean> {
     const update = this.db
       .updateTable('leader')
       .set({ expires_at: fromNow(lengthMs) })
       .where('epoch', '=', String(epoch))
       .where('folder_lock', '<>', '');
-    return (await update.returning('epoch').execute()).length > 0;
+    const version = this.db.selectFrom('llmgw_store').select('schema_version').as('version');
+    const row = await update.returning(version).executeTakeFirst();
+    if (row) refuseIfNewer(this.storeName, row.version ?? 0);
+    return row !== undefined;
   }
 
   async release(epoch: number): Promise<void> {

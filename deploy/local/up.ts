@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { adminAccessFile } from '../../common/admin-access.js';
+import { adminAccessFile, adminUrlOf } from '../../common/admin-access.js';
 import { stopSignal } from '../../common/cli.js';
 import { missingEngineKeys, unusableTls } from '../../common/config/host-checks.js';
 import { loadConfig } from '../../common/config/load.js';
@@ -102,12 +102,14 @@ async function startParts(
   // Agents start first, so that they stop last and control does not see its fleet vanish.
   for (const node of nodes) await supervisor.start(agentPart(node));
   const control = supervisor.start(controlPart(setup)).then(
-    () =>
-      Promise.all(
-        pickers.map((one) =>
-          supervisor.until(`${one.name} has not reached control`, () => answers(`${pickerUrl(one)}/readyz`)),
-        ),
-      ).then(() => true),
+    async () => {
+      await supervisor.until('the control that leads this database has not given way', () =>
+        answers(`${adminUrlOf(config)}/readyz`),
+      );
+      for (const one of pickers)
+        await supervisor.until(`${one.name} has not reached control`, () => answers(`${pickerUrl(one)}/readyz`));
+      return true;
+    },
     (error: unknown) => {
       if (!hasRunBefore || !(error instanceof UnavailableError)) throw error;
       log.warn('control cannot reach its database; serving the keys of the last run');

@@ -66,8 +66,10 @@ export const toRequester = z.discriminatedUnion('kind', [
   z.object({
     kind: z.literal('status'),
     seed: z.number(),
-    /** False while it starts and while it stops. */
+    /** False while it starts, stops or stands aside. */
     isAvailable: z.boolean(),
+    /** With control, if there is one. */
+    isInStep: z.boolean(),
   }),
   z.object({
     kind: z.literal('demand'),

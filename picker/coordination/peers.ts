@@ -122,6 +122,7 @@ export class Peers {
     // At the start, the others may only be a few seconds behind.
     let complainAtMs = performance.now() + 15_000;
     const onContact = (contact: Contact): void => {
+      if (contact === target.contact) return;
       if (contact === 'available') log.info({ peer: key }, 'a peer has joined');
       else if (target.contact === 'available') log.info({ peer: key }, 'a peer is leaving');
       if (contact === 'available' && hasOwnLimits)

@@ -10,9 +10,14 @@ import type { Said } from './messages.js';
 /** A journal goes to a new coordinator in parts, so that tickets get in between. */
 const replay = { entries: 128, everyMs: 10 };
 
+/** A picker may wait a second for Envoy before it adopts a snapshot that another has in force already. */
+const snapshotSkewMs = 1500;
+
 /** The requester's side: it sends each ticket to its model's coordinator, and moves them all when that changes. */
 export class Requester {
   readonly #desk: Desk;
+  /** Dispatches to replicas that this picker does not have. */
+  readonly #premature = new Set<Said<'dispatch'>>();
   #candidates: readonly Coordinator[];
   /** As of the last `rebalance`, by model. */
   #coordinators = new Map<string, Coordinator>();
@@ -41,12 +46,17 @@ export class Requester {
     if (!booking?.isWaiting) return;
     const answer = this.#read(message, booking.ticket);
     const isDeadEnd = answer.kind === 'rejection' && answer.reason === 'no_endpoint';
-    if (isDeadEnd && booking.coordinator !== this.own) {
-      // The two may have different snapshots for a moment, or the coordinator may be cut off from the engines.
-      booking.takeBack('end');
-      booking.giveTo(this.own, this.clock.nowMs());
-    } else {
+    if (booking.coordinator === this.own) {
       booking.answered(answer);
+    } else if (!isDeadEnd) {
+      // Only the coordinator hears of successes, so a breaker here would stay open for ever.
+      if (answer.kind === 'dispatch') answer.replicas[0].health.succeeded();
+      booking.answered(answer);
+    } else if (message.kind === 'dispatch') {
+      this.#awaitSnapshot(message);
+    } else {
+      // The coordinator may lack the model, or be cut off from the engines.
+      this.#decideAlone(message.id);
     }
   }
 
@@ -91,6 +101,24 @@ export class Requester {
 
     const hasMoved = ({ model }: Entry): boolean => this.#coordinators.get(model) !== before.get(model);
     this.#replay(this.#desk.journal.oldestFirst.filter(hasMoved));
+    for (const message of [...this.#premature]) this.receive(message);
+  }
+
+  /** The lease is kept meanwhile. Given back, it would go to the next in the queue, and so on until that was empty. */
+  #awaitSnapshot(message: Said<'dispatch'>): void {
+    if (this.#premature.has(message)) return;
+    this.#premature.add(message);
+    this.clock.after(snapshotSkewMs, () => {
+      this.#premature.delete(message);
+      this.#decideAlone(message.id);
+    });
+  }
+
+  #decideAlone(id: number): void {
+    const booking = this.#desk.bookings.get(id);
+    if (!booking?.isWaiting) return;
+    booking.takeBack('end');
+    booking.giveTo(this.own, this.clock.nowMs());
   }
 
   #replay(entries: Entry[]): void {

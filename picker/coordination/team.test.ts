@@ -109,11 +109,37 @@ test('a picker that is cut off decides alone, and hands its requests back afterw
 });
 
 test('a request goes only to a replica that its own picker has, whatever the coordinator has', () => {
-  const { coordinator, a, b, book } = start([{}]);
+  const { clock, coordinator, a, b, book } = start([{}]);
   coordinator.reconfigure([undefined, {}]);
-  expect(replicaIn(book(a))).toBe('r0');
-  expect(leasesOf(coordinator)).toBe(0);
+  const asked = book(a);
+  clock.advance(1505);
+  expect([replicaIn(asked), leasesOf(coordinator)]).toEqual(['r0', 0]);
   expect(replicaIn(book(b, { pinnedReplica: 'r0' }))).toBe('r0');
+});
+
+test('the queue stays whole while only the coordinator knows of a new replica', () => {
+  const slots = { max_concurrency: 2 };
+  const { clock, coordinator, a, b, book } = start([slots]);
+  const reconfigure = (member: Member) => {
+    member.reconfigure([slots, slots], { admission: { target_waiting_per_replica: 0.5 } });
+    member.team.fleetChanged();
+  };
+  const asked = Array.from({ length: 10 }, (_, i) => book(i % 2 ? a : b));
+  reconfigure(coordinator);
+  clock.advance(1000);
+  expect([coordinator, a, b].map(queueOf)).toEqual([6, 0, 0]);
+  for (const member of [a, b]) reconfigure(member);
+  clock.advance(5000);
+  expect(asked.map(replicaIn)).toEqual(['r0', 'r0', 'r1', 'r1', ...Array(6).fill(undefined)]);
+  expect([leasesOf(coordinator), queueOf(coordinator)]).toEqual([4, 6]);
+});
+
+test("a picker's own breaker closes once the coordinator sends it to that replica", () => {
+  const { a, book } = start([{}]);
+  const { health } = a.fleet.replicas[0];
+  while (health.condition !== 'open') health.failed();
+  book(a);
+  expect(health.condition).toBe('ready');
 });
 
 test('a withdrawn replica is reported as busy by the picker that has a request on it', () => {

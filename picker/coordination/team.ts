@@ -3,7 +3,7 @@ import type { Dispatcher } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Coordinator } from './booking.js';
 import { Line, type Receiver, type Wire } from './line.js';
-import type { ToCoordinator, ToRequester } from './messages.js';
+import type { Said, ToCoordinator, ToRequester } from './messages.js';
 import { Requester } from './requester.js';
 import { Session } from './session.js';
 
@@ -28,20 +28,29 @@ const shareDemandMs = 2000;
 export class Team {
   readonly requester: Requester;
   readonly #own: Coordinator;
-  /** Those that can coordinate. */
-  readonly #peers = new Set<Coordinator>();
+  /** What each that it reaches has last said of itself. */
+  readonly #peers = new Map<Coordinator, Said<'status'>>();
   readonly #callers = new Set<Line<ToRequester, ToCoordinator>>();
-  #isAvailable = false;
+  #status: Said<'status'>;
 
   constructor(private readonly parts: Parts) {
     const { fleet, dispatcher, clock, seed } = parts;
     const session = new Session(fleet, dispatcher, (message) => this.#hear(message));
     this.#own = { seed, send: (message) => session.receive(message) };
     this.requester = new Requester(fleet, clock, this.#own);
+    this.#status = { kind: 'status', seed, isAvailable: false, isInStep: false };
+    this.#shareDemand();
   }
 
+  /** Those that can coordinate. */
   get peerCount(): number {
-    return new Set([...this.#peers].map(({ seed }) => seed)).size;
+    return this.#statuses.filter(({ isAvailable }) => isAvailable).length;
+  }
+
+  /** The peers that serve and are in step with control, as a share of all pickers. */
+  get shareInStep(): number {
+    const statuses = this.#statuses;
+    return statuses.filter(({ isAvailable, isInStep }) => isAvailable && isInStep).length / (statuses.length + 1);
   }
 
   coordinates(model: string): boolean {
@@ -50,13 +59,16 @@ export class Team {
 
   /** Offers to coordinate. */
   join(): void {
-    this.#announce(true);
-    this.#shareDemand();
+    this.#announce({ isAvailable: true });
   }
 
   /** Hands its models over. It goes on as a requester. */
   leave(): void {
-    this.#announce(false);
+    this.#announce({ isAvailable: false });
+  }
+
+  setInStep(isInStep: boolean): void {
+    if (isInStep !== this.#status.isInStep) this.#announce({ isInStep });
   }
 
   /** Call after a new snapshot. */
@@ -76,7 +88,7 @@ export class Team {
           line.closed();
         } else {
           peer ??= { seed: message.seed, send: (sent) => line.send(sent) };
-          this.#peers[message.isAvailable ? 'add' : 'delete'](peer);
+          this.#peers.set(peer, message);
           this.#rebalance();
           onContact(message.isAvailable ? 'available' : 'unavailable');
         }
@@ -98,7 +110,7 @@ export class Team {
           session.receive(message);
           return;
         }
-        line.send({ kind: 'status', seed, isAvailable: this.#isAvailable });
+        line.send(this.#status);
         if (message.seed === seed) return;
         line.send({ kind: 'demand', peaks: dispatcher.peaks });
         this.#callers.add(line);
@@ -117,16 +129,22 @@ export class Team {
     else if (message.kind === 'dispatch' || message.kind === 'rejection') this.requester.receive(message);
   }
 
-  #announce(isAvailable: boolean): void {
-    this.#isAvailable = isAvailable;
-    for (const line of this.#callers) line.send({ kind: 'status', seed: this.parts.seed, isAvailable });
+  /** One for each peer, though it may be reached at several addresses. */
+  get #statuses(): Said<'status'>[] {
+    return [...new Map([...this.#peers.values()].map((status) => [status.seed, status])).values()];
+  }
+
+  #announce(change: { isAvailable: boolean } | { isInStep: boolean }): void {
+    this.#status = { ...this.#status, ...change };
+    for (const line of this.#callers) line.send(this.#status);
     this.#rebalance();
   }
 
   /** Until another picker has called this one, none counts it, and so it must not count itself. */
   #rebalance(): void {
-    const isCounted = this.#isAvailable && this.#callers.size > 0;
-    this.requester.rebalance([...this.#peers, ...(isCounted ? [this.#own] : [])]);
+    const isCounted = this.#status.isAvailable && this.#callers.size > 0;
+    const available = [...this.#peers].flatMap(([peer, { isAvailable }]) => (isAvailable ? peer : []));
+    this.requester.rebalance([...available, ...(isCounted ? [this.#own] : [])]);
   }
 
   /** A successor must keep slots free for the higher bands from its first moment. */

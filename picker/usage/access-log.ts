@@ -1,5 +1,5 @@
 import { create } from '@bufbuild/protobuf';
-import type { sendUnaryData, ServerReadableStream } from '@grpc/grpc-js';
+import { Metadata, type sendUnaryData, type ServerReadableStream } from '@grpc/grpc-js';
 import type { Logger } from '../../common/logging.js';
 import { until } from '../../common/until.js';
 import {
@@ -33,6 +33,8 @@ export class AccessLog {
     };
     this.#streams.add(end);
     stream.on('cancelled', () => this.#streams.delete(end));
+    // Until Envoy has headers, it keeps the stream's entries for a retry, and would send them to another picker if this one died.
+    stream.once('data', () => stream.sendMetadata(new Metadata()));
     stream.on('data', (message: StreamAccessLogsMessage) => {
       this.#read(message);
       if (this.#isHangingUp) end();

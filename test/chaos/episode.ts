@@ -38,7 +38,7 @@ export async function runEpisode(fault: Fault, scene: Scene): Promise<string> {
   });
   await load.finish();
 
-  const mayKeepEstimate = (call: Call) => Boolean(damage.losesEndings) && call.sentAtMs < wholeAtMs;
+  const mayKeepEstimate = (call: Call) => Boolean(damage.mayKeepEstimate?.(call)) && call.sentAtMs < wholeAtMs;
   const [leases, usage, orphaned, duplicated] = await Promise.all([
     lasting(() => leakedLeases(rig)),
     lasting(async () => [...(await wrongUsage(rig, load, mayKeepEstimate)), ...(await wrongSums(rig))]),

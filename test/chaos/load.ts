@@ -10,7 +10,7 @@ export const limits = { concurrency: 3, rpm: 12, budget: 12 };
 
 const kinds = {
   free: { clients: 6, settings: {}, refusal: undefined },
-  concurrency: { clients: 6, settings: { concurrency: limits.concurrency }, refusal: 'concurrency_limit_exceeded' },
+  concurrency: { clients: 8, settings: { concurrency: limits.concurrency }, refusal: 'concurrency_limit_exceeded' },
   rpm: { clients: 2, settings: { rpm: limits.rpm }, refusal: 'rate_limit_exceeded' },
   budget: { clients: 2, settings: { budget: limits.budget * promptTokens }, refusal: 'budget_exceeded' },
 };
@@ -67,20 +67,18 @@ export class Load {
   async holdStreams(): Promise<void> {
     const { envoys, pickers } = this.rig;
     const url = (await this.rig.fleet()).replicas.find(({ model }) => model === 'held')?.url;
-    const held = envoys.flatMap(({ name: envoy }) =>
-      pickers.map((_, i) =>
-        this.send({
-          client: `held-${envoy}-${i}`,
-          envoy,
-          key: this.keys.free,
-          model: 'held',
-          tokens: 40,
-          stream: true,
-        }),
-      ),
-    );
-    await waitUntil('the held streams have begun', () => held.every((call) => call.hasBegun || call.ending !== 'open'));
-    await stall((this.#stalledUrl = url), true);
+    const order = { key: this.keys.free, model: 'held', tokens: 60, stream: true };
+    // On a starved machine one may end before the stall.
+    await waitUntil('every held stream is open', async () => {
+      await this.releaseStreams();
+      await waitUntil('earlier ones have ended', () => this.calls.every(({ ending }) => ending !== 'open'));
+      const held = envoys.flatMap(({ name: envoy }) =>
+        pickers.map((_, i) => this.send({ ...order, client: `held-${envoy}-${i}`, envoy })),
+      );
+      await waitUntil('they have begun', () => held.every((call) => call.hasBegun || call.ending !== 'open'));
+      await stall((this.#stalledUrl = url), true);
+      return held.every(({ ending }) => ending === 'open');
+    });
   }
 
   async releaseStreams(): Promise<void> {

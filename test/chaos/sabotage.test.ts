@@ -74,10 +74,10 @@ describe.skipIf(isShort)('sabotage', { timeout }, () => {
     await expectComplaints(check, ...patterns);
   });
 
-  test('limits that are not enforced are found', async () => {
+  test('limits that are not enforced are found, even where the most is excused', async () => {
     for (const kind of ['concurrency', 'rpm', 'budget']) load.keys[kind] = { ...load.keys.free };
     load.start(new Dice('sabotage'));
-    await expectComplaints(() => exceededLimits(rig, load, {}), /`concurrency`/, /`rpm`/, /`budget`/);
+    await expectComplaints(() => exceededLimits(rig, load, { limitGrants: 3 }), /`concurrency`/, /`rpm`/, /`budget`/);
   });
 
   test('a request that fails without an excuse is found', async () => {

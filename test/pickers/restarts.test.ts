@@ -25,7 +25,8 @@ test(
     const traffic = new Traffic(trio.gateway, ['m'], 12);
     await expect.poll(() => trio.total('llmgw_admission_queue_depth')).toBeGreaterThan(0);
 
-    for (const index of [0, 1, 2]) await trio.restart(index, 'SIGTERM');
+    const first = await trio.coordinator();
+    for (const step of [0, 1, 2]) await trio.restart((first + step) % 3, 'SIGTERM');
     expect(await traffic.stop()).toEqual([]);
 
     const exits = trio.gateway.logs({ level: 'error', role: 'picker' }).map(({ msg }) => msg);
@@ -116,5 +117,13 @@ test(
         .toMatchObject({ requests, prompt_tokens: 8 * requests, completion_tokens: 2 * requests });
     }
     await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
+
+    // Envoy must not take the entries that a dead picker has settled to the next.
+    const logged = () => trio.gateway.logs({ status: 200, model: 'm' });
+    await trio.restart((await trio.each('llmgw_requests_total')).findIndex(Boolean), 'SIGKILL');
+    engine.script = json(200, {});
+    const last = (await trio.gateway.chat()).headers.get('x-request-id');
+    await expect.poll(() => logged().map(({ request_id }) => request_id)).toContain(last);
+    expect(logged()).toHaveLength(37);
   },
 );

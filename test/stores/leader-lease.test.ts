@@ -2,7 +2,8 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import pg from 'pg';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { packagePath } from '../../common/package.js';
 import { Candidate } from '../../control/election/candidate.js';
 import { Election } from '../../control/election/election.js';
@@ -17,13 +18,13 @@ beforeAll(async () => void (postgres = await Postgres.start()));
 afterAll(() => postgres.stop());
 
 /** Nothing renews its lease, and that lasts longer than any test. */
-async function control(url: string, prepare?: (folder: string) => void) {
+async function control(url: string, prepare?: (folder: string) => void, leaseMs = 300_000) {
   const folder = scratchFolder();
   onTestFinished(folder.remove);
   prepare?.(folder.path);
   const [store, candidate] = [await Store.open({ url }), await Candidate.open(folder.path)];
   onTestFinished(() => store.close());
-  const election = new Election({ store, candidate, leaseMs: 300_000, log: pino({ enabled: false }) });
+  const election = new Election({ store, candidate, leaseMs, log: pino({ enabled: false }) });
   return { store, election, folder: folder.path };
 }
 
@@ -88,6 +89,33 @@ test('a leader that stalls inside a transaction does not keep its locks from its
   expect(await actions(url)).toEqual([]);
 });
 
+test('a commit that meets a takeover waits for it, and fails', async () => {
+  const { url, old } = await leaderAndStandby();
+  const successor = new pg.Client(url);
+  await successor.connect();
+  onTestFinished(() => successor.end());
+  await successor.query('begin; update leader set epoch = epoch + 1');
+  const outcome = old.store.tables.audit.add(entry('late')).catch(String);
+  await expect.poll(() => query(url, 'select 1 from pg_locks where not granted')).toHaveLength(1);
+  await successor.query('commit');
+  expect(await outcome).toContain('another control has become the leader');
+  expect(await actions(url)).toEqual([]);
+});
+
+test('after an outage of the database, a standby lets the leader renew the lease that has run out', async () => {
+  const { url, old, next } = await leaderAndStandby();
+  await query(url, 'update leader set expires_at = now()');
+  await postgres.kill();
+  const [read, take] = [vi.spyOn(next.store.lease, 'read'), vi.spyOn(next.store.lease, 'take')];
+  next.election.waitToLead().catch(() => undefined);
+  const reads = () => read.mock.settledResults.map(({ type }) => type);
+  await expect.poll(reads).toContain('rejected');
+  await postgres.restart();
+  await expect.poll(reads).toContain('fulfilled');
+  await expect.poll(() => old.store.lease.renew(old.election.epoch, 300_000)).toBe(true);
+  expect(take).not.toHaveBeenCalled();
+});
+
 test("a copy of the leader's data folder does not take its lease", async () => {
   const { url, old } = await leaderAndStandby();
   const copy = await control(url, (folder) => cpSync(old.folder, folder, { recursive: true }));
@@ -123,4 +151,12 @@ test('a standby does not take over a database that a newer release has migrated'
   const { url, next } = await leaderAndStandby();
   await query(url, 'update llmgw_store set schema_version = 99; update leader set expires_at = now()');
   await expect(next.election.waitToLead()).rejects.toThrow('is from a newer llmgw');
+});
+
+test('a leader steps down when a newer release has migrated the database', async () => {
+  const url = await postgres.createDatabase();
+  const { election } = await control(url, undefined, 1000);
+  await election.tryToLead();
+  await query(url, 'update llmgw_store set schema_version = 99');
+  await expect(election.keepLease()).rejects.toThrow('is from a newer llmgw');
 });

@@ -1,7 +1,7 @@
 // Three pickers' counters, in this process, on real sentinels and a real cluster.
 import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock as clock } from '../../common/clock.js';
 import { MemoryCounters } from '../../picker/access/counters/memory.js';
 import { RedisScript } from '../../picker/access/counters/redis.js';
@@ -103,8 +103,14 @@ test.each(['killed', 'frozen'] as const)(
           (sum, node) => sum + Number(/cluster\|slots:calls=(\d+)/.exec(node.call('info', 'commandstats'))?.[1] ?? 0),
           0,
         );
+    const restore = vi.spyOn(RedisScript.prototype, 'restore');
+    onTestFinished(() => restore.mockRestore());
     const askedBefore = asked();
-    await expect.poll(asked, { interval: 200, timeout: 40_000 }).toBeGreaterThan(askedBefore + 3);
+    await expect
+      .poll(asked, { interval: 200, timeout: 40_000 })
+      .toBeGreaterThan(askedBefore + (how === 'killed' ? 20 : 3));
+    // Each may tell the well shards its last minute when its connection ends, but not whenever a new one is refused.
+    expect(restore.mock.calls.length).toBeLessThanOrEqual(3);
     expect([pickers.up(), pickers.changes()]).toEqual([[false, false, false], before.map((count) => count + 1)]);
 
     expect(replica.call('cluster', 'failover', 'takeover')).toBe('OK');

@@ -50,6 +50,7 @@ export class RedisScript {
   readonly #target: RedisTarget;
   readonly #tls: ConnectionOptions | undefined;
   readonly #redis: ScriptedRedis;
+  readonly #usedNodes = new WeakSet<Redis>();
   #connectionError: Error | undefined;
   #isClosed = false;
 
@@ -63,6 +64,7 @@ export class RedisScript {
       (error: Error & { lastNodeError?: Error }) => (this.#connectionError = error.lastNodeError ?? error),
     );
     redis.on('ready', () => (this.#connectionError = undefined));
+    redis.on('+node', (node: Redis) => node.once('ready', () => this.#usedNodes.add(node)));
     // The client gives up for good if a failover is announced just as it asks for the master.
     const reconnect = (): void => {
       if (!this.#isClosed) redis.connect().catch(() => undefined);
@@ -82,8 +84,9 @@ export class RedisScript {
 
   /** The server may be another from now on, or have restarted. */
   onNewConnection(listener: () => void): void {
-    // A cluster's client connects to a node when it needs to, and drops one whose connection ends.
-    this.#redis.on(this.#redis.isCluster ? '-node' : 'ready', listener);
+    if (!this.#redis.isCluster) this.#redis.on('ready', listener);
+    // A cluster's client connects to a node when it needs to, and drops one whose connection ends or is refused.
+    else this.#redis.on('-node', (node: Redis) => this.#usedNodes.has(node) && listener());
   }
 
   /** Names the organisations that fail and return together. A cluster may move any of them by itself. */

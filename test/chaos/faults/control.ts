@@ -24,7 +24,8 @@ async function succession(rig: Rig, deposed: Part): Promise<Part> {
 async function expectFenced(rig: Rig, deposed: Part): Promise<void> {
   const name = randomUUID();
   const sending = (await rig.admin(deposed)).send('POST', '/keys', { name }).catch(() => Response.error());
-  await waitUntil('a moment has passed on the network', () => rig.pickers[0].get('/healthz').then(() => true));
+  // A round trip elsewhere gives the request time to get there.
+  await rig.pickers[0].get('/healthz');
   rig.thaw();
   rig.network.heal();
   expect((await sending).ok, 'the old leader accepted a change').toBe(false);

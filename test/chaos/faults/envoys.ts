@@ -7,7 +7,7 @@ import { hadNoPicker } from './pickers.js';
 
 /** The held streams never end by themselves, so only the pickers can let the victim's go. */
 async function leasesAreReleased({ rig, load }: Scene, victim: Part): Promise<void> {
-  const held = load.calls.filter(({ order }) => order.model === 'held');
+  const held = load.calls.filter(({ order, ending }) => order.model === 'held' && ending !== 'served');
   const surviving = held.filter(({ order }) => order.envoy !== victim.name).length;
   await waitUntil(`the pickers have released the leases of ${victim.name}`, async () => {
     const labels = { replica: held[0].replica };
@@ -28,7 +28,7 @@ export const envoyFaults: Record<string, Fault> = {
     return {
       mayFail: ({ order, ending }) => order.envoy === victim.name && ending !== 'refused',
       failuresPerClient: Infinity,
-      losesEndings: true,
+      mayKeepEstimate: ({ order }) => order.envoy === victim.name,
     };
   },
 
@@ -37,7 +37,10 @@ export const envoyFaults: Record<string, Fault> = {
     const victim = scene.dice.pick(scene.rig.envoys);
     scene.rig.freeze(victim.pid);
     await leasesAreReleased(scene, victim);
-    return { mayFail: (call) => call.order.envoy === victim.name && hadNoPicker(call), losesEndings: true };
+    return {
+      mayFail: (call) => call.order.envoy === victim.name && hadNoPicker(call),
+      mayKeepEstimate: ({ order }) => order.envoy === victim.name,
+    };
   },
 
   // From every picker. It finishes its streams, and refuses new requests. To the pickers it is as if its host had lost power.
@@ -49,7 +52,7 @@ export const envoyFaults: Record<string, Fault> = {
     return {
       mayFail: (call) => call.order.envoy === victim.name && hadNoPicker(call),
       failuresPerClient: Infinity,
-      losesEndings: true,
+      mayKeepEstimate: ({ order }) => order.envoy === victim.name,
     };
   },
 };

@@ -15,8 +15,8 @@ export interface Damage {
   readonly mayFail?: (call: Call) => boolean;
   /** How often one client may meet that. Once, unless it is given. */
   readonly failuresPerClient?: number;
-  /** Envoy's report of a request's end may be lost, which leaves the request's estimate standing. */
-  readonly losesEndings?: boolean;
+  /** Requests whose end may go unreported, which leaves their estimates standing. */
+  readonly mayKeepEstimate?: (call: Call) => boolean;
   /** How many times over a limit may be granted: once by Redis, once more in shares without it, and again if it restarts empty. */
   readonly limitGrants?: number;
   /** How many engines may be started. */

@@ -9,6 +9,7 @@ import type { Rig } from '../rig/rig.js';
 import { healthyPickersOf } from '../rig/wholeness.js';
 import { waitUntil } from '../wait.js';
 import type { Fault, Scene } from './fault.js';
+import { killEngine } from './nodes.js';
 
 export const hadNoPicker = ({ status, cause }: Call): boolean => status === 503 && cause === 'no_picker';
 
@@ -41,7 +42,7 @@ function loses(choose: (scene: Scene) => Promise<Part>, strike: (victim: Part, r
     await strike(victim, rig);
     await envoysHave(rig, rig.pickers.length - 1);
     await peersGoOnWithout(rig, victim);
-    return { mayFail: hadNoPicker, losesEndings: true };
+    return { mayFail: hadNoPicker, mayKeepEstimate: () => true };
   };
 }
 
@@ -77,6 +78,22 @@ export const pickerFaults: Record<string, Fault> = {
     return {};
   },
 
+  // The Envoys must learn of the new engine, whichever picker they were asking.
+  async 'picker-cut-from-control'(scene) {
+    const { rig } = scene;
+    const victim = await coordinator(scene);
+    rig.network.cut(victim.name, 'control');
+    await envoysHave(rig, rig.pickers.length - 1);
+    await peersGoOnWithout(rig, victim);
+    const { replicas } = await rig.fleet();
+    const damage = await killEngine(scene, replicas);
+    const isFresh = (call: Call) => call.ending === 'served' && !replicas.some(({ id }) => id === call.replica);
+    await waitUntil('each Envoy reaches the new engine', () =>
+      rig.envoys.every(({ name }) => scene.load.calls.some((call) => call.order.envoy === name && isFresh(call))),
+    );
+    return damage;
+  },
+
   async 'pickers-restarted'({ rig, load, dice }) {
     for (const picker of dice.shuffled(rig.pickers)) {
       expect(await picker.stop('SIGTERM'), `the exit code of ${picker.name}`).toBe(0);
@@ -92,7 +109,7 @@ export const pickerFaults: Record<string, Fault> = {
     const victim = dice.pick(rig.pickers);
     const folder = join(rig.folder.path, victim.name, 'spool');
     const bytesOnDisk = () => sum(readdirSync(folder).map((file) => statSync(join(folder, file)).size));
-    rig.network.cut(victim.name, 'control');
+    for (const { name } of rig.pickers) rig.network.cut(name, 'control');
     await limitFileSize(victim, dice.between(0, 2000));
     try {
       await waitUntil(

@@ -21,11 +21,7 @@ function withoutPostgres(strike: (rig: Rig) => unknown): Fault {
   return async ({ rig }) => {
     const leader = await rig.leader();
     await strike(rig);
-    await waitUntil(`${leader.name} has noticed`, async () => {
-      if (!leader.pid) return true;
-      const metric = await leader.metrics();
-      return metric('llmgw_control_store_up') === 0 || metric('llmgw_control_leader') === 0;
-    });
+    await waitUntil(`${leader.name} has noticed`, async () => (await leader.metric('llmgw_control_leader')) === 0);
     return {};
   };
 }

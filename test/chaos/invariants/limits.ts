@@ -47,7 +47,8 @@ export function peaksOf(rig: Rig, load: Load): typeof limits {
 
 export function exceededLimits(rig: Rig, load: Load, { limitGrants = 1 }: Damage): string[] {
   return Object.entries(peaksOf(rig, load)).flatMap(([kind, peak]) => {
-    const allowed = Math.round(limits[kind] * limitGrants);
+    // Slots are given back, so an earlier grant of them does not add to a later one.
+    const allowed = Math.round(limits[kind] * Math.min(limitGrants, kind === 'concurrency' ? 2 : Infinity));
     return unless(
       peak <= allowed,
       `${peak} requests passed a \`${kind}\` limit of ${limits[kind]}, where ${allowed} may`,

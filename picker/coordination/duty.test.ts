@@ -1,0 +1,50 @@
+import { pino } from 'pino';
+import { expect, test } from 'vitest';
+import { VirtualTeam } from '../../test/harness/virtual-team.js';
+import { Duty } from './duty.js';
+
+function start(count: number) {
+  const team = new VirtualTeam([{}]);
+  const { clock } = team;
+  const pickers = Array.from({ length: count }, () => ({ member: team.start(), isInStep: true, isServing: false }));
+  for (const picker of pickers) {
+    new Duty({
+      team: picker.member.team,
+      isInStep: () => picker.isInStep,
+      setServing: (isServing) => (picker.isServing = isServing),
+      dismissEnvoys: () => expect(picker.isServing).toBe(false),
+      clock,
+      log: pino({ enabled: false }),
+    }).start();
+  }
+  const servingAfter = (ms: number) => (clock.advance(ms), pickers.map(({ isServing }) => isServing));
+  expect(servingAfter(1000)).not.toContain(false);
+  return { pickers, servingAfter };
+}
+
+test('a picker that alone has lost control stands aside after ten seconds, and returns with it', () => {
+  const { pickers, servingAfter } = start(3);
+  const stale = pickers.find(({ member }) => member.team.coordinates('m'));
+  stale.isInStep = false;
+  expect(servingAfter(9000)).not.toContain(false);
+  expect(servingAfter(2000)).toEqual(pickers.map((one) => one !== stale));
+  expect(stale.member.team.coordinates('m')).toBe(false);
+  stale.isInStep = true;
+  expect(servingAfter(500)).not.toContain(false);
+});
+
+test('all serve when most have lost control, in whatever order they did', () => {
+  const { pickers, servingAfter } = start(3);
+  for (const [i, picker] of pickers.entries()) {
+    picker.isInStep = false;
+    for (const ms of [11_000, 250, 11_000]) expect(servingAfter(ms)).toEqual([i > 0, true, true]);
+  }
+});
+
+test('a picker that stands aside returns when its peer dies', () => {
+  const { pickers, servingAfter } = start(2);
+  pickers[0].isInStep = false;
+  expect(servingAfter(11_000)).toEqual([false, true]);
+  pickers[1].member.isAlive = false;
+  expect(servingAfter(1500)[0]).toBe(true);
+});
