@@ -26,7 +26,13 @@ interface Pems {
 
 /** A channel of its own. A shared one would back off for minutes, and keep a certificate that has been replaced. */
 function dial(address: Address, pems: Pems | undefined, certifiedName = address.host): Client {
-  const options = { ...linkOptions, 'grpc.use_local_subchannel_pool': 1, 'grpc.enable_http_proxy': 0 };
+  const options = {
+    ...linkOptions,
+    'grpc.use_local_subchannel_pool': 1,
+    'grpc.enable_http_proxy': 0,
+    'grpc.enable_channelz': 0,
+    'grpc.enable_retries': 0,
+  };
   if (!pems) return new Client(formatAddress(address), ChannelCredentials.createInsecure(), options);
   // TLS forbids an IP address as the server's name, which grpc-js would send. The certificate is still checked for the address.
   const name = isIP(address.host) === 0 ? {} : { 'grpc.ssl_target_name_override': 'llmgw' };

@@ -37,7 +37,7 @@ interface Hold {
 
 const nothing: Used = { tokens: 0, costMicros: 0n };
 
-/** Envoy's entry follows a reply's end within `usualMs`. After `lostMs` it has gone to another picker, or nowhere. */
+/** Envoy's entry follows a reply's end within `usualMs`. After `lostMs`, or up to a second less, it has gone to another picker, or nowhere. */
 const entry = { usualMs: 300, lostMs: 5000 };
 
 /** Holds each request's reservation from before it may queue until its usage is known. */
@@ -107,8 +107,10 @@ export class Limiter {
       return;
     }
     this.served(requestId);
+    // With several pickers most entries go to another. Those of one second are given up together, which spares as many wake-ups.
+    const waitMs = entry.lostMs - (this.clock.nowMs() % 1000);
     // Too low a cost is repaired from the usage records. Nothing repairs a window, so its tokens stay as reserved.
-    hold.cancelTimer = this.clock.after(entry.lostMs, () =>
+    hold.cancelTimer = this.clock.after(waitMs, () =>
       this.settle(claim, { tokens: claim.tokens, costMicros, isGuess: true }),
     );
   }

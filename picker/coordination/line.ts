@@ -24,15 +24,21 @@ interface Handlers<Received> {
 
 const tickMs = 200;
 
-/** Ticks are counted and not time, so that a picker which has stalled does not blame its peers. */
-const maxSilentTicks = 4;
+/** Silence is counted in ticks and not in time, so that a picker which has stalled does not blame its peers. */
+const paces = {
+  /** It hears beats five times a second, and gives up within one. */
+  requester: { beatAfterMs: 900, maxSilentTicks: 4 },
+  coordinator: { beatAfterMs: 100, maxSilentTicks: 15 },
+};
 
-/** A stream that is never quiet for long, and so closes within a second when the other end freezes or is cut off. */
+/** A stream that is never quiet for long, and so closes when the other end freezes or is cut off. */
 export class Line<Sent, Received> implements Receiver<Received> {
   #silentTicks = 0;
+  #sentAtMs = -Infinity;
   #cancelTick: CancelTimer | undefined;
 
   constructor(
+    private readonly end: keyof typeof paces,
     private readonly wire: Wire<Sent | Beat>,
     private readonly clock: Clock,
     private readonly handlers: Handlers<Received>,
@@ -40,8 +46,14 @@ export class Line<Sent, Received> implements Receiver<Received> {
     this.#awaitTick();
   }
 
-  send(message: Sent): void {
-    if (this.#cancelTick) this.wire.send(message);
+  get hasFallenSilent(): boolean {
+    return this.#silentTicks > paces[this.end].maxSilentTicks;
+  }
+
+  send(message: Sent | Beat): void {
+    if (!this.#cancelTick) return;
+    this.#sentAtMs = this.clock.nowMs();
+    this.wire.send(message);
   }
 
   receive(messages: readonly Received[]): void {
@@ -57,13 +69,16 @@ export class Line<Sent, Received> implements Receiver<Received> {
     this.handlers.onClosed();
   }
 
+  /** All of a picker's lines tick together, since waking up costs more than a beat. */
   #awaitTick(): void {
-    this.#cancelTick = this.clock.after(tickMs, () => {
-      if (++this.#silentTicks > maxSilentTicks) {
+    const nowMs = this.clock.nowMs();
+    this.#cancelTick = this.clock.after(tickMs * (Math.round(nowMs / tickMs) + 1) - nowMs, () => {
+      this.#silentTicks++;
+      if (this.hasFallenSilent) {
         this.closed();
         return;
       }
-      this.wire.send({ kind: 'beat' });
+      if (this.clock.nowMs() - this.#sentAtMs > paces[this.end].beatAfterMs) this.send({ kind: 'beat' });
       this.#awaitTick();
     });
   }

@@ -30,7 +30,8 @@ export class Team {
   readonly #own: Coordinator;
   /** What each that it reaches has last said of itself. */
   readonly #peers = new Map<Coordinator, Said<'status'>>();
-  readonly #callers = new Set<Line<ToRequester, ToCoordinator>>();
+  /** With their seeds. */
+  readonly #callers = new Map<Line<ToRequester, ToCoordinator>, number>();
   #status: Said<'status'>;
 
   constructor(private readonly parts: Parts) {
@@ -79,7 +80,7 @@ export class Team {
 
   dialled(wire: Wire<ToCoordinator>, onContact: (contact: Contact) => void): Receiver<ToRequester> {
     let peer: Coordinator | undefined;
-    const line: Line<ToCoordinator, ToRequester> = new Line(wire, this.parts.clock, {
+    const line: Line<ToCoordinator, ToRequester> = new Line('requester', wire, this.parts.clock, {
       onMessage: (message) => {
         if (message.kind !== 'status') {
           this.#hear(message);
@@ -94,6 +95,8 @@ export class Team {
         }
       },
       onClosed: () => {
+        // So one brisk beat watches both of a pair's lines.
+        if (line.hasFallenSilent) for (const [caller, seed] of this.#callers) if (seed === peer?.seed) caller.closed();
         if (peer && this.#peers.delete(peer)) this.#rebalance();
       },
     });
@@ -104,7 +107,7 @@ export class Team {
   accepted(wire: Wire<ToRequester>): Receiver<ToCoordinator> {
     const { fleet, dispatcher, clock, seed } = this.parts;
     const session = new Session(fleet, dispatcher, (message) => line.send(message));
-    const line: Line<ToRequester, ToCoordinator> = new Line(wire, clock, {
+    const line: Line<ToRequester, ToCoordinator> = new Line('coordinator', wire, clock, {
       onMessage: (message) => {
         if (message.kind !== 'hello') {
           session.receive(message);
@@ -113,7 +116,7 @@ export class Team {
         line.send(this.#status);
         if (message.seed === seed) return;
         line.send({ kind: 'demand', peaks: dispatcher.peaks });
-        this.#callers.add(line);
+        this.#callers.set(line, message.seed);
         this.#rebalance();
       },
       onClosed: () => {
@@ -136,7 +139,7 @@ export class Team {
 
   #announce(change: { isAvailable: boolean } | { isInStep: boolean }): void {
     this.#status = { ...this.#status, ...change };
-    for (const line of this.#callers) line.send(this.#status);
+    for (const line of this.#callers.keys()) line.send(this.#status);
     this.#rebalance();
   }
 
@@ -151,7 +154,7 @@ export class Team {
   #shareDemand(): void {
     const { dispatcher, clock } = this.parts;
     const peaks = this.#callers.size > 0 ? dispatcher.peaks.filter(({ model }) => this.coordinates(model)) : [];
-    if (peaks.length > 0) for (const line of this.#callers) line.send({ kind: 'demand', peaks });
+    if (peaks.length > 0) for (const line of this.#callers.keys()) line.send({ kind: 'demand', peaks });
     clock.after(shareDemandMs, () => this.#shareDemand());
   }
 }

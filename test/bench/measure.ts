@@ -36,15 +36,14 @@ export interface Figures {
 /** The picker meters and logs a request only when Envoy's access log reaches it. */
 const settleMs = 2 * accessLogFlushMs;
 const slackMs = 300;
-const patienceMs = { trial: 120_000, eachWarmUpRequest: 20 };
+const patienceMs = 120_000;
 
 /** Puts one kind of traffic through one contender, on connections of its own. */
 export async function measure(trial: Trial, signal: AbortSignal): Promise<Figures> {
   signal.throwIfAborted();
   const client = new Client(trial.contender.target);
   const close = (): void => client.close();
-  const spareMs = patienceMs.trial + patienceMs.eachWarmUpRequest * trial.warmUpRequests;
-  const deadline = setTimeout(close, trial.seconds * 1000 + trial.longestReplyMs + spareMs);
+  const deadline = setTimeout(close, trial.seconds * 1000 + trial.longestReplyMs + patienceMs);
   signal.addEventListener('abort', close);
   try {
     await warmUp(client, trial.traffic, trial.warmUpRequests);

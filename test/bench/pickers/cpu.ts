@@ -3,6 +3,8 @@ import { Admin } from '../../harness/admin.js';
 import { Gateway } from '../../harness/gateway.js';
 import { type Stores, Trio } from '../../harness/trio.js';
 import { type Contender, envoyWorkers, model } from '../contenders/contender.js';
+import { Client } from '../load/client.js';
+import { warmUp } from '../load/warm-up.js';
 import { each, minus, over, seriesWhere } from '../report/figures.js';
 import { spread, table } from '../report/markdown.js';
 import type { Result, Series } from '../rounds.js';
@@ -18,7 +20,7 @@ const traffic = {
 /** Never reached, but every request must ask Redis. */
 const limits = { rpm: 1e6, concurrency: 1e4 };
 
-function withPickers(count: 1 | 3, stores: Stores): Contender {
+function withPickers(count: 1 | 3, stores: Stores, warmUpRequestsEach: number): Contender {
   return {
     name: `${count}`,
     async start({ engineUrls, envoy }) {
@@ -30,8 +32,14 @@ function withPickers(count: 1 | 3, stores: Stores): Contender {
       const first = count === 1 ? 0 : await trio.coordinator();
       const pickers = trio.pickers.map(({ pid }, i) => [i === first ? 'coordinator' : `picker ${i}`, pid]);
       const { key } = await new Admin(gateway.announced).createKey(limits);
+      const target = { urls: [gateway.url], model, apiKey: key };
+      // Each picker's JIT must have seen as many requests. It is done here, before all are pinned to one core.
+      const client = new Client(target);
+      await warmUp(client, short, count * warmUpRequestsEach)
+        .catch((error: unknown) => gateway.stop().then(() => Promise.reject(error)))
+        .finally(() => client.close());
       return {
-        target: { urls: [gateway.url], model, apiKey: key },
+        target,
         pids: { ...Object.fromEntries(pickers), envoy: gateway.pidOf('envoy'), control: gateway.pidOf('control') },
         stop: () => gateway.stop(),
       };
@@ -39,8 +47,8 @@ function withPickers(count: 1 | 3, stores: Stores): Contender {
   };
 }
 
-export function cpuScenario(stores: Stores): Scenario {
-  const contenders = [withPickers(1, stores), withPickers(3, stores)];
+export function cpuScenario(stores: Stores, warmUpRequestsEach: number): Scenario {
+  const contenders = [withPickers(1, stores, warmUpRequestsEach), withPickers(3, stores, warmUpRequestsEach)];
   return {
     name: 'pickers',
     title: '',

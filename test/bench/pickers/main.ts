@@ -38,11 +38,9 @@ async function cpu(stores: Stores, { rounds, quick }: { rounds: number; quick?: 
   requireCpuTimes();
   const interrupt = new AbortController();
   void stopSignal().then((signal) => interrupt.abort(new UserError(`Stopped by ${signal}.`)));
-  const effort = quick
-    ? { rounds: 1, seconds: 0.5, warmUpRequests: 0 }
-    : { rounds, seconds: 6, warmUpRequests: 15_000 };
+  const effort = quick ? { rounds: 1, seconds: 0.5, warmUpRequests: 0 } : { rounds, seconds: 6, warmUpRequests: 500 };
   const setting = { envoy: await findEnvoy(say), cores: await divideCores(), effort, signal: interrupt.signal, say };
-  const result = await runScenario(cpuScenario(stores), setting);
+  const result = await runScenario(cpuScenario(stores, quick ? 0 : 12_000), setting);
   const { markdown, ratio } = cpuReport(result);
   print(markdown);
   const [problem] = result.series.flatMap((series) => series.rounds.flatMap(({ problems }) => problems));
