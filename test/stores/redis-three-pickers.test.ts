@@ -22,7 +22,12 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
 
   beforeAll(async () => {
     redis = await Redis.start();
-    const models = [{ name: 'm', endpoints: [{ url: engine.url, max_concurrency: 1000 }] }];
+    const endpoints = [{ url: engine.url, max_concurrency: 1000 }];
+    const price = { input_per_million: 0, output_per_million: 1e6 };
+    const models = [
+      { name: 'm', endpoints },
+      { name: 'free-prompts', endpoints, price },
+    ];
     const store = { url: await postgres.createDatabase() };
     stack = await ByHand.prepare({ models, store, redis: { url: redis.url, timeout: '3s', on_outage } }, 3);
     admin = await stack.startAll();
@@ -51,7 +56,7 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
   /** Sends these at once. Those that are admitted go on running. */
   async function send(count: number, key): Promise<Record<string, number>> {
     const [before, refused] = [held.length, [] as string[]];
-    const sent = Array.from({ length: count }, () => verdictOf(stack.chat({}, key.sending)));
+    const sent = Array.from({ length: count }, () => verdictOf(stack.chat({ ...key.fields }, key.sending)));
     for (const reply of sent) void reply.then((verdict) => refused.push(verdict));
     replies.push(...sent);
     await expect.poll(() => held.length - before + refused.length).toBe(count);
@@ -65,9 +70,10 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
     return admitted + (await send(15, key)).admitted;
   }
 
-  async function makeKeys() {
+  async function makeKeys({ budget = limits.budget, model = 'm' } = {}) {
     const keys = [];
-    for (const [name, limit] of Object.entries(limits)) keys.push({ name, ...(await admin.createKey(limit)) });
+    for (const [name, limit] of Object.entries({ ...limits, budget }))
+      keys.push({ name, fields: { model }, ...(await admin.createKey(limit)) });
     const expectAllowed = async (expected: number) => {
       const admitted: Record<string, number> = {};
       for (const key of keys) admitted[key.name] = await exhaust(key, expected);
@@ -97,7 +103,8 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
 
   if (on_outage === 'share')
     test('with Redis frozen each admits a third, and the thaw admits no more', async () => {
-      const { expectAllowed } = await makeKeys();
+      // A share is of what is left, which would shrink at any moment as control stores the cost of the running prompts.
+      const { expectAllowed } = await makeKeys({ model: 'free-prompts', budget: { budget: 36 } });
       await freeze();
       await expectAllowed(12);
       await thaw();
