@@ -1,7 +1,6 @@
-import { X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import type { Registry } from 'prom-client';
 import { type Sample, sampleOnScrape } from './metrics.js';
+import { decisiveIn, endOf } from './pki/pem-file.js';
 
 /** By their keys in the config. */
 type TlsFiles = Readonly<Record<string, { readonly ca?: string; readonly cert?: string } | undefined>>;
@@ -24,22 +23,20 @@ export function registerTlsMetrics(registry: Registry, { followed, readOnce = {}
   );
 }
 
-export function endOf({ validTo }: X509Certificate): number {
-  return Date.parse(validTo) / 1000;
-}
-
 function expiriesOf(files: TlsFiles): Sample[] {
-  return Object.entries(files).flatMap(([setting, { ca, cert } = {}]): Sample[] => [
-    ...(ca === undefined ? [] : [[[`${setting}.ca`], Math.max(...endsIn(ca))] as const]),
-    ...(cert === undefined ? [] : [[[`${setting}.cert`], Math.min(...endsIn(cert))] as const]),
-  ]);
+  return Object.entries(files).flatMap(([setting, paths = {}]) =>
+    (['ca', 'cert'] as const).flatMap((role): Sample[] => {
+      const file = paths[role];
+      return file === undefined ? [] : [[[`${setting}.${role}`], expiryOf(file, role)]];
+    }),
+  );
 }
 
-function endsIn(file: string): number[] {
+function expiryOf(file: string, role: 'ca' | 'cert'): number {
   try {
-    const pems = readFileSync(file, 'utf8').match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
-    return pems?.map((pem) => endOf(new X509Certificate(pem))) ?? [0];
+    const certificate = decisiveIn(file, role);
+    return certificate ? endOf(certificate) : 0;
   } catch {
-    return [0];
+    return 0;
   }
 }

@@ -68,11 +68,11 @@ await answerDoctor(async (file) => {
   const { picker, envoy, models } = config;
   const tls = picker.peer_tls ?? envoy.tls;
   // One for each address, of which a name may have many.
-  const peers = await diagnosePickers({ setting: 'envoy.pickers', addresses: envoy.pickers ?? [], tls });
+  const peers = diagnosePickers({ setting: 'envoy.pickers', addresses: envoy.pickers ?? [], tls });
   const found = await Promise.all([
-    diagnoseRedis(config, peers.length),
+    peers.then(({ length }) => diagnoseRedis(config, length)),
     diagnoseControls({ setting: 'picker.control', addresses: picker.control ?? [], tls: picker.control_tls }),
-    Promise.resolve(peers),
+    peers,
     ...models.flatMap((model) => model.endpoints.map((endpoint) => diagnoseEngine(model, endpoint))),
   ]);
   return found.flat();

@@ -1,6 +1,5 @@
 // Wires the parts that know who a caller is, what it may use and what it has used.
 import { systemClock } from '../common/clock.js';
-import { unusableTls } from '../common/config/host-checks.js';
 import { needsTlsUrl } from '../common/config/redis-schema.js';
 import { isTlsUrl } from '../common/config/redis-url.js';
 import type { Config } from '../common/config/schema.js';
@@ -37,7 +36,8 @@ export async function startTenants(config: Config, dataDir: string | undefined, 
     throw new UserError('several pickers would each allow the whole of every limit; set `redis.url` or --redis');
   }
 
-  if (redis.url !== undefined) checkRedisTls(config, redis.url);
+  // The URL may come from a flag, which the config's own checks have not seen.
+  if (redis.url !== undefined && redis.tls && !isTlsUrl(redis.url)) throw new UserError(`\`redis.tls\` ${needsTlsUrl}`);
 
   const tenancy = new TenancyCopy();
   const { link, spool, feed, follower } =
@@ -72,11 +72,4 @@ export async function startTenants(config: Config, dataDir: string | undefined, 
       await Promise.all([link?.stop(), shared?.close()]);
     },
   };
-}
-
-/** The URL may come from a flag, which the config's own checks have not seen. */
-function checkRedisTls(config: Config, url: string): void {
-  if (config.redis.tls && !isTlsUrl(url)) throw new UserError(`\`redis.tls\` ${needsTlsUrl}`);
-  const [finding] = unusableTls(config, ['redis.tls']);
-  if (finding) throw new UserError(finding.message);
 }

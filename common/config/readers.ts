@@ -3,7 +3,7 @@
 import type { Path } from './finding.js';
 import type { IfUnset } from './references.js';
 
-/** `envoy` is `llmgw envoy-config`. */
+/** `envoy` is `llmgw envoy` and `llmgw envoy-config`. */
 export type Reader = 'picker' | 'control' | 'envoy';
 
 /** A reader, or one that falls back on the key `unless` the file has another. */

@@ -7,10 +7,7 @@ const tls = is
     cert: is.text.optional().describe("A PEM file of the picker's certificate, if Redis asks for one."),
     key: is.text.optional().describe('A PEM file of its private key.'),
   })
-  .refine(
-    ({ cert, key }) => (cert === undefined) === (key === undefined),
-    'must have both `cert` and `key`, or neither',
-  );
+  .check(is.certWithKey);
 
 /** Completes "`redis.tls` …". */
 export const needsTlsUrl = 'has no effect on a URL without TLS; begin the URL with `rediss`, or remove this';

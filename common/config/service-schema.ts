@@ -46,7 +46,9 @@ export const gateway = is.section({
       drain: is
         .duration('0s', '1d')
         .prefault('30s')
-        .describe('How long `llmgw up`, or a picker with peers, waits for running requests when it stops.'),
+        .describe(
+          'How long `llmgw up`, `llmgw envoy` or a picker with peers waits for running requests when it stops.',
+        ),
     })
     .describe('How long each stage of a request may take.'),
 });
@@ -84,7 +86,10 @@ export const envoy = is.section({
     .size('64MiB', '1024GiB')
     .prefault('4GiB')
     .describe('Envoy holds each body until its reply ends. At 95% of this it refuses new requests.'),
-  workers: is.integer(1, 256).optional().describe("Envoy's threads, under `llmgw up`. Default: one for each core."),
+  workers: is
+    .integer(1, 256)
+    .optional()
+    .describe("Envoy's threads, under `llmgw up` and `llmgw envoy`. Default: one for each core."),
 });
 
 export const picker = is.section({

@@ -20,10 +20,7 @@ const tls = is
     cert: is.text.optional().describe('A client certificate, if the collector asks for one.'),
     key: is.text.optional().describe("That certificate's key."),
   })
-  .refine(
-    ({ cert, key }) => (cert === undefined) === (key === undefined),
-    'must have both `cert` and `key`, or neither',
-  );
+  .check(is.certWithKey);
 
 export const tracing = is
   .section({

@@ -230,3 +230,9 @@ export function named<Item extends z.ZodType>(item: Item, max: number): z.ZodTyp
     .nullish()
     .transform((given) => given ?? {});
 }
+
+/** For TLS files of which the client's certificate is optional. */
+export const certWithKey = z.refine<{ cert?: string; key?: string }>(
+  ({ cert, key }) => (cert === undefined) === (key === undefined),
+  'must have both `cert` and `key`, or neither',
+);

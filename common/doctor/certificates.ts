@@ -1,12 +1,17 @@
-import { X509Certificate } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { unusableFiles } from '../config/host-checks.js';
+import { decisiveIn } from '../pki/pem-file.js';
 import { type Diagnosis, failure, fine, warning } from './diagnosis.js';
 
 const dayMs = 86_400_000;
 
 /** Under the third of 90 days at which control renews its own, so that those draw no warning. */
 const noticeMs = 21 * dayMs;
+
+const renewals = {
+  cert: 'issue another, with `llmgw-ctl cert` if it is ours',
+  ca: 'make a new authority, and issue all certificates again',
+};
 
 /** `setting` names the files in the config. */
 export function diagnoseCertificates(setting: string, files: Record<string, string> | undefined): Diagnosis[] {
@@ -16,8 +21,8 @@ export function diagnoseCertificates(setting: string, files: Record<string, stri
 
   const { cert, ca } = files;
   const found = [
-    ...(cert === undefined ? [] : [lifetimeOf(setting, cert, 'issue another, with `llmgw-ctl cert` if it is ours')]),
-    ...(ca === undefined ? [] : [lifetimeOf(setting, ca, 'make a new authority, and issue all certificates again')]),
+    ...(cert === undefined ? [] : [lifetimeOf(setting, cert, 'cert')]),
+    ...(ca === undefined ? [] : [lifetimeOf(setting, ca, 'ca')]),
     ...[files.key, files.ca_key].flatMap((key) =>
       key !== undefined && (statSync(key).mode & 0o004) !== 0
         ? warning(setting, `every user may read ${key}`, `run \`chmod 600 ${key}\``)
@@ -28,11 +33,8 @@ export function diagnoseCertificates(setting: string, files: Record<string, stri
   return problems.length > 0 ? problems : found.slice(0, 1);
 }
 
-/** A bundle lasts as long as the best certificate in it, and a chain as its first. */
-function lifetimeOf(setting: string, file: string, fix: string): Diagnosis {
-  const pems = readFileSync(file, 'utf8').match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  const all = pems.map((pem) => new X509Certificate(pem));
-  const [first] = all[0]?.ca ? all.toSorted((a, b) => Date.parse(b.validTo) - Date.parse(a.validTo)) : all;
+function lifetimeOf(setting: string, file: string, role: keyof typeof renewals): Diagnosis {
+  const [first, fix] = [decisiveIn(file, role), renewals[role]];
   if (!first) return failure(setting, `${file} holds no certificate`, 'name a PEM file');
 
   const [fromMs, toMs, nowMs] = [Date.parse(first.validFrom), Date.parse(first.validTo), Date.now()];

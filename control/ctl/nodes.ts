@@ -8,7 +8,7 @@ import { nodeSheet, nodeTable } from './fleet-tables.js';
 import { follow, type Step, timeoutOption, type WaitFlags } from './progress.js';
 
 export function nodeArgument(name = '<node>'): Argument {
-  return new Argument(name).argParser(flagOf(nodeId));
+  return new Argument(name, "a node's id").argParser(flagOf(nodeId));
 }
 
 export function addNodeCommands(program: Command, context: Context): void {

@@ -1,7 +1,7 @@
 import type { Registry } from 'prom-client';
 import { shardStates } from '../../common/fleet/shard-state.js';
 import { choices, type Sample, sampleOnScrape } from '../../common/metrics.js';
-import { endOf } from '../../common/tls-metrics.js';
+import { endOf } from '../../common/pki/pem-file.js';
 import { hostsOf } from '../placement/host.js';
 import { holds } from '../reconcile/hold.js';
 import { fabricsOf, nodeStates, stateOf } from './node.js';
