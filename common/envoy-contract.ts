@@ -36,6 +36,9 @@ export const queueGraceMs = 10_000;
 
 export const pickerHealthCheckMs = 500;
 
+/** Beyond this, a body has its own connection to the picker and its own thread there, so that it holds up no small one. */
+export const largeBodyBytes = 2 ** 20;
+
 export const engineCluster = 'engines';
 
 /** It speaks TLS. No address is in both, so a provider's key cannot leave in the clear. */

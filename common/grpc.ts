@@ -7,7 +7,10 @@ import type { MutualTls } from './config/schema.js';
 import { isNodeCertificate } from './pki/identity.js';
 import { type ChooseServer, tlsListener } from './tls-listener.js';
 
-/** Lets grpc-js serve a service that protobuf-es describes. Handlers go by the methods' lower-camel-case names. */
+/**
+ * Lets grpc-js serve a service that protobuf-es describes. Handlers go by the methods' lower-camel-case names, and answer with a
+ * message or with its bytes.
+ */
 export function serviceDefinition(service: DescService, readUnknownFields = false): ServiceDefinition {
   return Object.fromEntries(
     service.methods.map((method) => {
@@ -20,7 +23,8 @@ export function serviceDefinition(service: DescService, readUnknownFields = fals
           responseStream: methodKind === 'server_streaming' || methodKind === 'bidi_streaming',
           requestSerialize: (message: Message) => asBuffer(toBinary(input, message)),
           requestDeserialize: (bytes: Buffer) => fromBinary(input, bytes, { readUnknownFields }),
-          responseSerialize: (message: Message) => asBuffer(toBinary(output, message)),
+          responseSerialize: (message: Message | Buffer) =>
+            Buffer.isBuffer(message) ? message : asBuffer(toBinary(output, message)),
           responseDeserialize: (bytes: Buffer) => fromBinary(output, bytes, { readUnknownFields: false }),
         },
       ];

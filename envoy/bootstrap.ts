@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import type { Config } from '../common/config/schema.js';
 import { enginesCluster, pickersCluster, providersCluster } from './clusters.js';
-import { extension, type JsonObject, pickerCluster, seconds, socketAddress } from './config-parts.js';
+import { extension, type JsonObject, largeBodyCluster, pickerCluster, seconds, socketAddress } from './config-parts.js';
 import { gatewayListener } from './listener.js';
 import { adminCluster, metricsListener, metricsRuntime } from './metrics.js';
 import { controlsCluster, portalListener } from './portal.js';
@@ -42,7 +42,8 @@ export function renderBootstrap(config: Config): string {
       ],
       clusters: [
         enginesCluster(config),
-        pickersCluster(config),
+        pickersCluster(pickerCluster, config),
+        pickersCluster(largeBodyCluster, config),
         ...(provider_ca ? [providersCluster(config, provider_ca)] : []),
         ...(portal_listen ? [controlsCluster(config)] : []),
         ...(metrics_listen ? [adminCluster(config)] : []),

@@ -8,19 +8,11 @@ import {
   providerCluster,
   traceHeaders,
 } from '../common/envoy-contract.js';
-import {
-  certificate,
-  extension,
-  type JsonObject,
-  pickerCluster,
-  seconds,
-  socketAddress,
-  typed,
-} from './config-parts.js';
+import { certificate, extension, type JsonObject, seconds, socketAddress, typed } from './config-parts.js';
 
 // Envoy's defaults stop at 1,024 requests and 3 retries. The bounds that count are on connections and on the heap.
 const unbounded = 1_000_000_000;
-const circuitBreakers: JsonObject = {
+export const circuitBreakers: JsonObject = {
   thresholds: [
     { max_connections: unbounded, max_pending_requests: unbounded, max_requests: unbounded, max_retries: unbounded },
   ],
@@ -100,10 +92,10 @@ export function clusterOf(name: string, addresses: readonly Address[]): JsonObje
   };
 }
 
-export function pickersCluster({ envoy, picker }: Config): JsonObject {
+export function pickersCluster(name: string, { envoy, picker }: Config): JsonObject {
   const pickers = envoy.pickers ?? [locally(picker.listen)];
   return {
-    ...clusterOf(pickerCluster, pickers),
+    ...clusterOf(name, pickers),
     circuit_breakers: circuitBreakers,
     common_lb_config: {
       // A busy picker can miss a check. When none looks healthy, trying them anyway beats refusing everyone.

@@ -9,6 +9,9 @@ export interface JsonObject {
 
 export const pickerCluster = 'pickers';
 
+/** The same pickers, over other connections. */
+export const largeBodyCluster = 'pickers-large';
+
 /** How long Envoy may hold an entry of its log, or a span, before it sends it. */
 export const flushMs = 100;
 
@@ -40,4 +43,18 @@ export function metadataMatcher(namespace: string, key: string, value: JsonObjec
 
 export function certificate({ cert, key }: { readonly cert: string; readonly key: string }): JsonObject {
   return { certificate_chain: { filename: cert }, private_key: { filename: key } };
+}
+
+export function anyPickerIn(cluster: string): JsonObject {
+  return {
+    envoy_grpc: { cluster_name: cluster },
+    retry_policy: {
+      num_retries: 2,
+      retry_on: 'connect-failure,reset,refused-stream,unavailable,5xx',
+      retry_back_off: { base_interval: '0.005s' },
+      // Until its health check fails, a dead picker still gets its turns, and a retry must not land on it again.
+      retry_host_predicate: [extension('other-picker', 'retry.host.previous_hosts.v3.PreviousHostsPredicate')],
+      host_selection_retry_max_attempts: 5,
+    },
+  };
 }

@@ -138,6 +138,10 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
@@ -151,6 +155,10 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
@@ -164,6 +172,10 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
@@ -177,6 +189,10 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
@@ -190,6 +206,10 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
@@ -203,6 +223,10 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
@@ -216,12 +240,45 @@ static_resources:
                                 string_match:
                                   safe_regex:
                                     regex: POST|OPTIONS
+                              - name: content-length
+                                range_match:
+                                  start: 0
+                                  end: 1048577
                           route:
                             cluster: engines
                           typed_per_filter_config:
                             picker:
                               "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
                               config: {}
+                        - match:
+                            safe_regex:
+                              regex: /v1/chat/completions|/v1/completions|/v1/embeddings|/v1/responses|/v1/messages|/v1/messages/count_tokens|/v1/rerank
+                            headers:
+                              - name: :method
+                                string_match:
+                                  safe_regex:
+                                    regex: POST|OPTIONS
+                          route:
+                            cluster: engines
+                          typed_per_filter_config:
+                            picker:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              config:
+                                "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
+                                overrides:
+                                  grpc_service:
+                                    envoy_grpc:
+                                      cluster_name: pickers-large
+                                    retry_policy:
+                                      num_retries: 2
+                                      retry_on: connect-failure,reset,refused-stream,unavailable,5xx
+                                      retry_back_off:
+                                        base_interval: 0.005s
+                                      retry_host_predicate:
+                                        - name: other-picker
+                                          typed_config:
+                                            "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                                      host_selection_retry_max_attempts: 5
                         - match:
                             path_separated_prefix: /v1/models
                             headers:
@@ -656,7 +713,8 @@ static_resources:
                           local function meter_whole(handle)
                             local carried = ""
                             for chunk in handle:bodyChunks() do
-                              local text = carried .. chunk:getBytes(0, chunk:length())
+                              local text = chunk:getBytes(0, chunk:length())
+                              if carried ~= "" then text = carried .. text end
                               local keep_from = #text - #'"usage"' + 2
                               local start, stop = find(text, '"usage"', 1, true)
                               while start do
@@ -666,7 +724,8 @@ static_resources:
                                 if not usage and #rest < MAX_USAGE_BYTES then keep_from = math.min(keep_from, start) end
                                 start, stop = find(text, '"usage"', stop + 1, true)
                               end
-                              carried = sub(text, math.max(keep_from, 1))
+                              -- It would begin with a quote. Among an embedding's numbers there is none, and the next chunk need not be copied.
+                              carried = sub(text, find(text, '"', math.max(keep_from, 1), true) or #text + 1)
                             end
                           end
 
@@ -1141,6 +1200,43 @@ static_resources:
       connect_timeout: 1s
       load_assignment:
         cluster_name: pickers
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address:
+                      address: 127.0.0.1
+                      port_value: 9002
+      circuit_breakers:
+        thresholds:
+          - max_connections: 1000000000
+            max_pending_requests: 1000000000
+            max_requests: 1000000000
+            max_retries: 1000000000
+      common_lb_config:
+        healthy_panic_threshold:
+          value: 1
+        update_merge_window: 0s
+      health_checks:
+        - grpc_health_check: {}
+          timeout: 2s
+          interval: 0.5s
+          no_traffic_interval: 0.5s
+          unhealthy_threshold: 2
+          healthy_threshold: 1
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              connection_keepalive:
+                interval: 1s
+                timeout: 3s
+    - name: pickers-large
+      type: STATIC
+      connect_timeout: 1s
+      load_assignment:
+        cluster_name: pickers-large
         endpoints:
           - lb_endpoints:
               - endpoint:

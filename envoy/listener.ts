@@ -5,6 +5,7 @@ import type { Config } from '../common/config/schema.js';
 import { destination, pickerNamespace, queueGraceMs } from '../common/envoy-contract.js';
 import { packagePath } from '../common/package.js';
 import {
+  anyPickerIn,
   certificate,
   extension,
   flushMs,
@@ -108,21 +109,9 @@ function pickerReplyMs({ gateway }: Config): number {
   return 5000 + 1000 * Math.ceil(gateway.max_body_size.bytes / (4 * 2 ** 20));
 }
 
-const anyPicker: JsonObject = {
-  envoy_grpc: { cluster_name: pickerCluster },
-  retry_policy: {
-    num_retries: 2,
-    retry_on: 'connect-failure,reset,refused-stream,unavailable,5xx',
-    retry_back_off: { base_interval: '0.005s' },
-    // Until its health check fails, a dead picker still gets its turns, and a retry must not land on it again.
-    retry_host_predicate: [extension('other-picker', 'retry.host.previous_hosts.v3.PreviousHostsPredicate')],
-    host_selection_retry_max_attempts: 5,
-  },
-};
-
 function pickerFilter(config: Config): JsonObject {
   return extension('picker', 'filters.http.ext_proc.v3.ExternalProcessor', {
-    grpc_service: anyPicker,
+    grpc_service: anyPickerIn(pickerCluster),
     // A picker's death must spare the streams that it has dispatched. The guard stops the requests that it has not.
     failure_mode_allow: true,
     message_timeout: seconds(pickerReplyMs(config)),
@@ -166,7 +155,7 @@ const accessLog = extension('settlement', 'access_loggers.grpc.v3.HttpGrpcAccess
   common_config: {
     log_name: 'llmgw',
     transport_api_version: 'V3',
-    grpc_service: anyPicker,
+    grpc_service: anyPickerIn(pickerCluster),
     buffer_flush_interval: seconds(flushMs),
     buffer_size_bytes: 2 ** 20,
   },

@@ -3,6 +3,7 @@ import {
   engineCluster,
   healthPath,
   inferencePaths,
+  largeBodyBytes,
   mePath,
   modelsPath,
   pickerNamespace,
@@ -10,7 +11,7 @@ import {
   type RouteName,
   silenceLimitMs,
 } from '../common/envoy-contract.js';
-import { type JsonObject, metadataMatcher, seconds, typed } from './config-parts.js';
+import { anyPickerIn, type JsonObject, largeBodyCluster, metadataMatcher, seconds, typed } from './config-parts.js';
 
 /**
  * A request is matched twice. On arrival it meets the allowlist of paths. Once the picker has named a route and cleared
@@ -31,7 +32,8 @@ export function routeTable(config: Config): JsonObject {
         typed_per_filter_config: cors.allow_origins.length > 0 ? { cors: corsPolicy(cors.allow_origins) } : undefined,
         routes: [
           ...picked.map((name) => pickedRoute(name, config)),
-          ...Object.keys(inferencePaths).map((path) => allowed('POST', { path })),
+          ...Object.keys(inferencePaths).map((path) => allowed('POST', { path }, isSmall)),
+          mayBeLarge(),
           allowed('GET', { path_separated_prefix: modelsPath }),
           allowed('GET', { path: mePath }),
           { ...allowed('GET', { path: healthPath }), tracing: config.tracing.endpoint && neverSampled },
@@ -64,7 +66,7 @@ function pickedRoute(name: RouteName, config: Config): JsonObject {
 }
 
 /** The guard keeps a request from leaving by this route. It names a cluster because CORS skips routes that do not. */
-function allowed(method: 'GET' | 'POST', path: JsonObject): JsonObject {
+function allowed(method: 'GET' | 'POST', path: JsonObject, ...conditions: JsonObject[]): JsonObject {
   return {
     match: {
       ...path,
@@ -73,10 +75,24 @@ function allowed(method: 'GET' | 'POST', path: JsonObject): JsonObject {
           name: ':method',
           string_match: { safe_regex: { regex: method === 'GET' ? 'GET|HEAD|OPTIONS' : 'POST|OPTIONS' } },
         },
+        ...conditions,
       ],
     },
     route: { cluster: engineCluster },
     typed_per_filter_config: { picker: enabled },
+  };
+}
+
+const isSmall = { name: 'content-length', range_match: { start: 0, end: largeBodyBytes + 1 } };
+
+/** For a body that is large, or does not say. On a shared connection it would use up the picker's window, and small ones wait. */
+function mayBeLarge(): JsonObject {
+  const overrides = { grpc_service: anyPickerIn(largeBodyCluster) };
+  return {
+    ...allowed('POST', { safe_regex: { regex: Object.keys(inferencePaths).join('|') } }),
+    typed_per_filter_config: {
+      picker: { ...filterConfig, config: typed('filters.http.ext_proc.v3.ExtProcPerRoute', { overrides }) },
+    },
   };
 }
 

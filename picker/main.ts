@@ -13,7 +13,7 @@ import {
   urlOption,
 } from '../common/cli.js';
 import { systemClock } from '../common/clock.js';
-import { missingEngineKeys, unusablePeerTls, unusableTls } from '../common/config/host-checks.js';
+import { missingEngineKeys, tlsKeysOf, unusablePeerTls, unusableTls } from '../common/config/host-checks.js';
 import type { Config } from '../common/config/schema.js';
 import { controlAddresses, pickerAddresses } from '../common/config/service-schema.js';
 import { ConfigSource } from '../common/config/source.js';
@@ -39,6 +39,7 @@ import { buildSnapshot } from './endpoints/snapshot.js';
 import { Tokenizer } from './engines/tokenizer.js';
 import { ExtProcService } from './extproc/service.js';
 import { GrpcServer } from './grpc-server.js';
+import { tuneHeap } from './heap.js';
 import { followCaches } from './link/cache-feed.js';
 import { observe } from './link/observation.js';
 import { DecisionMetrics } from './metrics/decision-metrics.js';
@@ -48,6 +49,7 @@ import { registerStateMetrics } from './metrics/state-metrics.js';
 import { registerTenancyMetrics } from './metrics/tenancy-metrics.js';
 import { registerPickerTlsMetrics } from './metrics/tls-metrics.js';
 import { TraceMetrics } from './metrics/trace-metrics.js';
+import { LargeBodyReader } from './openai/reader.js';
 import { stopServing } from './shutdown.js';
 import { startTenants } from './tenants.js';
 import { startTracing } from './tracing/start.js';
@@ -68,6 +70,7 @@ interface Options {
 }
 
 async function run(options: Options): Promise<void> {
+  tuneHeap();
   const stopped = stopSignal();
   const log = createLogger('picker');
   const { dataDir } = options;
@@ -80,7 +83,7 @@ async function run(options: Options): Promise<void> {
       overrides: options.auth ? {} : { auth: 'none' },
       checkHost: (config) => [
         ...missingEngineKeys(config),
-        ...unusableTls(config, ['picker.tls', 'picker.control_tls', 'tracing.tls']),
+        ...unusableTls(config, tlsKeysOf.picker),
         ...unusablePeerTls(withFlags(config, options)),
       ],
     },
@@ -133,6 +136,7 @@ async function run(options: Options): Promise<void> {
     metrics,
     tracing,
     tokenizer: new Tokenizer(fleet, metrics, systemClock),
+    largeBodies: new LargeBodyReader(),
     clock: systemClock,
   };
   const extProc = new ExtProcService(parts, settlement, log);

@@ -4,7 +4,8 @@
 local function meter_whole(handle)
   local carried = ""
   for chunk in handle:bodyChunks() do
-    local text = carried .. chunk:getBytes(0, chunk:length())
+    local text = chunk:getBytes(0, chunk:length())
+    if carried ~= "" then text = carried .. text end
     local keep_from = #text - #'"usage"' + 2
     local start, stop = find(text, '"usage"', 1, true)
     while start do
@@ -14,7 +15,8 @@ local function meter_whole(handle)
       if not usage and #rest < MAX_USAGE_BYTES then keep_from = math.min(keep_from, start) end
       start, stop = find(text, '"usage"', stop + 1, true)
     end
-    carried = sub(text, math.max(keep_from, 1))
+    -- It would begin with a quote. Among an embedding's numbers there is none, and the next chunk need not be copied.
+    carried = sub(text, find(text, '"', math.max(keep_from, 1), true) or #text + 1)
   end
 end
 

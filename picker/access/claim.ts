@@ -39,7 +39,6 @@ export function metersOf({ levels }: Caller, ledger: Ledger, epochMs: number): M
     const period = periodName(budget.period, epochMs);
     const endsInMs = periodEndMs(budget.period, epochMs) - epochMs;
     return {
-      ...rates,
       budget: {
         period,
         history: ledger.history,
@@ -48,6 +47,7 @@ export function metersOf({ levels }: Caller, ledger: Ledger, epochMs: number): M
         floorMicros: ledger.spentMicros(id, period),
         storedMicros: ledger.stored.get(id, period),
       },
+      ...rates,
     };
   });
 }

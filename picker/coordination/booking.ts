@@ -110,7 +110,7 @@ export class Booking {
     this.#held = { id, by: coordinator };
     this.desk.bookings.set(id, this);
     if (this.#replica) coordinator.send({ kind: 'adopt', id, ticket, replica: this.#replica.endpoint.id });
-    else coordinator.send({ kind: 'ask', id, ticket: { ...ticket, waitedMs: nowMs - this.askedAtMs } });
+    else coordinator.send({ kind: 'ask', id, ticket: { waitedMs: nowMs - this.askedAtMs, ...ticket } });
   }
 }
 

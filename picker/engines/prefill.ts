@@ -86,9 +86,7 @@ function send(
   onConnected?: () => void,
 ): Promise<EngineReply & { ending: Ending }> {
   const { requestId, traceContext, request, policy, signal: caller } = job;
-  const body =
-    engineBody(job.body, request, { ...policy, usage: 'as-asked', fields: { ...policy.fields, ...fields } }) ??
-    job.body;
+  const body = engineBody(job.body, request, { ...policy, usage: 'as-asked', fields: { ...policy.fields, ...fields } });
   const limit = new AbortController();
   const timer = setTimeout(() => limit.abort(), job.limitMs);
   const signal = AbortSignal.any([caller, limit.signal]);

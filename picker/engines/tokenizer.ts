@@ -105,7 +105,7 @@ export class Tokenizer {
     const { status, json } = await callEngine(replica, {
       path: isChatLike(api) ? '/tokenize' : `${pathOfApi(api)}/render`,
       requestId: ticket.requestId,
-      body: engineBody(body, request, { ...policy, usage: 'as-asked' }) ?? body,
+      body: engineBody(body, request, { ...policy, usage: 'as-asked' }),
       signal: AbortSignal.timeout(this.fleet.snapshot.router.prefix.kv_events.tokenize_timeout.ms),
     });
     this.#calls.delete(ticket);

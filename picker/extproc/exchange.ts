@@ -131,6 +131,8 @@ export class Exchange {
     this.#cancelTimer?.();
     this.#passage?.end();
     this.#trace?.abandoned();
+    // The stream's remains outlive several collections, and would take all this into the old generation with them.
+    [this.#passage, this.#cancelTimer] = [undefined, undefined];
   }
 
   refuse(refusal: Refusal): Answer {
@@ -150,12 +152,12 @@ export class Exchange {
     };
   }
 
-  #engineError(engineBody: string): { set: Headers; body: Buffer } {
+  #engineError(engineBody: string): { set: Headers; body: Buffer[] } {
     const { endpoint, headers } = this.#expect('engine-error');
     const normalised = normaliseEngineError(endpoint, Number(headers.get(':status')), engineBody);
     return {
       set: headersForError(normalised, headers),
-      body: Buffer.from(JSON.stringify(errorReply(this.#errorShape, normalised.status, normalised.error))),
+      body: [Buffer.from(JSON.stringify(errorReply(this.#errorShape, normalised.status, normalised.error)))],
     };
   }
 

@@ -1,26 +1,27 @@
-import { durationFromMs } from '@bufbuild/protobuf/wkt';
 import { destination, pickerNamespace, queueGraceMs } from '../../common/envoy-contract.js';
 import { asBuffer } from '../../common/grpc.js';
-import {
-  ProcessingMode_BodySendMode,
-  ProcessingMode_HeaderSendMode,
-} from '../../proto/gen/envoy/extensions/filters/http/ext_proc/v3/processing_mode_pb.js';
-import {
-  CommonResponse_ResponseStatus,
-  type ProcessingRequest,
-  type ProcessingResponse,
-} from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
+import type { ProcessingRequest } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { encodeNote } from '../usage/request-note.js';
 import type { Exchange } from './exchange.js';
 import { readHeaders } from './headers.js';
-import { answer, changed, message, reply, trailers } from './replies.js';
+import {
+  answer,
+  changed,
+  clearRouteCache,
+  replaceMessage,
+  reply,
+  sendReplyBody,
+  trailers,
+  waitLonger,
+  withMetadata,
+} from './replies.js';
 import type { Dialect, Route, Step } from './step.js';
 
 /** For the Envoy that llmgw configures. It buffers the request's body, and meters the reply itself. */
 export class OwnDialect implements Dialect {
   constructor(
     private readonly exchange: Exchange,
-    private readonly stream: { write(response: ProcessingResponse): unknown },
+    private readonly stream: { write(response: Buffer): unknown },
   ) {}
 
   hear({ request, attributes }: ProcessingRequest): Step | undefined {
@@ -58,7 +59,7 @@ export class OwnDialect implements Dialect {
   }
 }
 
-function messageFor(step: Step): ProcessingResponse {
+function messageFor(step: Step): Buffer {
   switch (step.kind) {
     case 'answer':
       return answer(step, step.note && { [pickerNamespace]: { note: encodeNote(step.note) } });
@@ -66,41 +67,32 @@ function messageFor(step: Step): ProcessingResponse {
       return reply('requestHeaders', changed(step));
     case 'keep-waiting':
       // A little longer than the picker would wait, so that its answer comes first.
-      return message({ overrideMessageTimeout: durationFromMs(step.limitMs + queueGraceMs) });
+      return waitLonger(step.limitMs + queueGraceMs);
     case 'route':
       return routeMessage(step);
-    case 'pass-reply': {
-      // With a body, this gives one to a reply that had none.
-      const status = CommonResponse_ResponseStatus[step.body ? 'CONTINUE_AND_REPLACE' : 'CONTINUE'];
-      return reply('responseHeaders', { ...changed(step), status });
-    }
+    case 'pass-reply':
+      return reply('responseHeaders', [...changed(step), step.body && replaceMessage]);
     case 'send-error':
-      // Envoy holds the headers back, and sends the picker the body of this one reply.
-      return reply('responseHeaders', changed(step), {
-        modeOverride: {
-          responseBodyMode: ProcessingMode_BodySendMode.BUFFERED,
-          responseTrailerMode: ProcessingMode_HeaderSendMode.SEND,
-        },
-      });
+      return reply('responseHeaders', changed(step), sendReplyBody);
     case 'replace-error':
       return reply('responseBody', changed(step));
   }
 }
 
 /** Has Envoy match its routes again, now on this metadata. */
-function routeMessage(route: Route): ProcessingResponse {
+function routeMessage(route: Route): Buffer {
   const { api, addresses, name, withholdsUsage, firstTokenNotice, note } = route;
   // With more retries than addresses, the client would see "no healthy upstream" for the last engine's answer.
-  const set = { ...route.set, 'x-envoy-max-retries': String(addresses.length - 1) };
-  const dynamicMetadata = {
+  const set = { 'x-envoy-max-retries': String(addresses.length - 1), ...route.set };
+  const metadata = withMetadata({
     [destination.namespace]: { [destination.key]: addresses.join(',') },
     [pickerNamespace]: {
       api,
       route: name,
       withhold_usage: withholdsUsage,
-      ...(firstTokenNotice !== undefined && { report_first_token: firstTokenNotice }),
+      report_first_token: firstTokenNotice,
       note: encodeNote(note),
     },
-  };
-  return reply('requestBody', { ...changed({ set, body: route.body }), clearRouteCache: true }, { dynamicMetadata });
+  });
+  return reply('requestBody', [...changed({ set, body: route.body }), clearRouteCache], metadata);
 }

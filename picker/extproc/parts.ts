@@ -6,6 +6,7 @@ import type { Fleet } from '../endpoints/fleet.js';
 import type { Tokenizer } from '../engines/tokenizer.js';
 import type { TenancyCopy } from '../link/tenancy-copy.js';
 import type { DecisionMetrics } from '../metrics/decision-metrics.js';
+import type { LargeBodyReader } from '../openai/reader.js';
 import type { Tracing } from '../tracing/tracing.js';
 import type { Accounting } from '../usage/accounting.js';
 import type { Ledger } from '../usage/ledger.js';
@@ -21,6 +22,7 @@ export interface ExchangeParts {
   readonly accounting: Accounting;
   readonly metrics: DecisionMetrics;
   readonly tokenizer: Tokenizer;
+  readonly largeBodies: LargeBodyReader;
   /** Absent while tracing is off. */
   readonly tracing: Tracing | undefined;
   readonly clock: Clock;

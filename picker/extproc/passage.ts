@@ -1,6 +1,6 @@
 import type { CancelTimer } from '../../common/clock.js';
 import { maxQueueTtlMs } from '../../common/config/admission-schema.js';
-import type { Api } from '../../common/envoy-contract.js';
+import { type Api, largeBodyBytes } from '../../common/envoy-contract.js';
 import { recheck } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
 import type { Grant } from '../access/limiter.js';
@@ -11,6 +11,7 @@ import type { Replica } from '../endpoints/replica.js';
 import type { Handover } from '../engines/prefill.js';
 import { resolveModel } from '../openai/models.js';
 import { findHostedTool } from '../openai/provider-fields.js';
+import type { Job, Reading } from '../openai/reader.js';
 import { type Refusal, refuse } from '../openai/refusal.js';
 import { readRequest } from '../openai/request.js';
 import { servesAlone } from '../scheduling/roles.js';
@@ -61,10 +62,15 @@ const decodeVerdictMs = 2000;
 /** Most decisions come sooner than this, which saves a message. It is far below the time that Envoy waits unasked. */
 const promptDecisionMs = 250;
 
-/** A request's way from its body to a replica: limits, the queue and the decision. It keeps the body no longer than that. */
+/**
+ * A request's way from its body to a replica: limits, the queue and the decision. It keeps the body no longer than that.
+ *
+ * On this path no object begins with a spread and then adds a key: Node 20 would make a new hidden class each time.
+ */
 export class Passage {
   note: RequestNote = {};
   #band: Band | undefined;
+  #withdrawRead: (() => void) | undefined;
   #booking: Booking | undefined;
   #sent:
     | {
@@ -91,21 +97,20 @@ export class Passage {
     return this.#sent !== undefined && this.#prefill === undefined;
   }
 
-  begin({ api, caller, headers, body, subset }: Arrival): Step | undefined {
-    const [{ fleet }, { requestId, trace }] = [this.parts, this.owner];
+  begin(arrival: Arrival): Step | undefined {
+    const [{ fleet, largeBodies }, { requestId, trace, send }] = [this.parts, this.owner];
+    const { api, caller, body } = arrival;
     trace?.admit(requestId);
     this.note = { key: caller.keyName, keyId: caller.keyId };
-    const request = readRequest(api, body, fleet.snapshot.router, caller.cacheSalt);
-    if (request.kind === 'refusal') return this.#refuse(request);
-    const model = resolveModel(fleet.snapshot, caller, request.model);
-    if (model.kind === 'refusal') return this.#refuse(model);
-    const band = (this.#band = bandOf(fleet.snapshot.admission, caller.band));
-    this.note = { ...this.note, model: model.name, band: band.name };
-    trace?.describe(this.note);
-    const ticket = ticketFor(fleet, { requestId, caller, model, headers, request });
-    if (ticket.kind === 'refusal') return this.#refuse(ticket);
-
-    this.#tokenize({ ...ticket, subset }, { api, caller, model, request, headers, body, band });
+    const { media_hosts, forward_fields } = fleet.snapshot.router;
+    const job: Job = [api, body, { media_hosts, forward_fields }, caller.cacheSalt];
+    if (body.length <= largeBodyBytes) return this.#admit(arrival, { body, request: readRequest(...job) });
+    const { reading, withdraw } = largeBodies.read(caller.tenant, job);
+    this.#withdrawRead = withdraw;
+    send.after(reading, (read) => {
+      this.#withdrawRead = undefined;
+      return this.#admit(arrival, read);
+    });
     return undefined;
   }
 
@@ -120,17 +125,18 @@ export class Passage {
     if (!isSuccess) this.#booking.notServed();
     return {
       endpoint,
-      set: {
-        ...headersForClient(endpoint, this.note, dispatch.cacheDecision),
-        ...(prefilledBy && { 'x-llmgw-prefill-replica': prefilledBy }),
-        ...grant.headers,
-      },
+      set: Object.assign(
+        headersForClient(endpoint, this.note, dispatch.cacheDecision),
+        prefilledBy && { 'x-llmgw-prefill-replica': prefilledBy },
+        grant.headers,
+      ),
     };
   }
 
   end(): void {
     if (this.#band && this.#booking?.isWaiting) this.parts.metrics.clientLeft(this.#band.name);
     this.#hasEnded = true;
+    this.#withdrawRead?.();
     this.#prefill?.stop();
     if (!this.#sent) this.#prefill?.billAlone(this.note.queueMs);
     this.parts.limiter.ended(this.owner.requestId);
@@ -138,12 +144,28 @@ export class Passage {
     this.#booking?.end();
   }
 
+  #admit({ api, caller, headers, subset }: Arrival, { body, request }: Reading): Step | undefined {
+    const [{ fleet }, { requestId, trace }] = [this.parts, this.owner];
+    if (request.kind === 'refusal') return this.#refuse(request);
+    const model = resolveModel(fleet.snapshot, caller, request.model);
+    if (model.kind === 'refusal') return this.#refuse(model);
+    const band = (this.#band = bandOf(fleet.snapshot.admission, caller.band));
+    this.note = { key: caller.keyName, keyId: caller.keyId, model: model.name, band: band.name };
+    trace?.describe(this.note);
+    const ticket = ticketFor(fleet, { requestId, caller, model, headers, request });
+    if (ticket.kind === 'refusal') return this.#refuse(ticket);
+
+    this.#tokenize({ subset, ...ticket }, { api, caller, model, request, headers, body, band });
+    return undefined;
+  }
+
   /** The engine's count replaces the estimate, in the limits too. */
   #tokenize(ticket: Ticket, pending: Pending): void {
     const [{ fleet, tokenizer }, { body, request, caller }] = [this.parts, pending];
-    const prompt = { body, request, salt: caller.cacheSalt };
     const asked = tokenizer.tokensOf(ticket, {
-      ...prompt,
+      body,
+      request,
+      salt: caller.cacheSalt,
       policyFor: (one) => policyFor(one, fleet.snapshot, pending),
     });
     if (!asked) {
@@ -170,7 +192,7 @@ export class Passage {
       const booked = ticket.adapter === undefined ? { ...ticket, models: grant.models } : ticket;
       const holder = pending.request.storage?.previousId && fleet.replica(ticket.pinnedReplica ?? '');
       if (holder && !booked.models.includes(holder.endpoint.model)) return this.#refuse(lostResponse);
-      this.#book(booked, { ...pending, grant });
+      this.#book(booked, { grant, ...pending });
       if (this.#booking?.isWaiting || this.#prefill) this.#askForPatience(booked, pending.band);
       return undefined;
     });
@@ -185,7 +207,7 @@ export class Passage {
       send.now(() => {
         const queueMs = clock.nowMs() - askedAtMs;
         metrics.decided({ model: model.name, band: band.name, promptTokens: ticket.promptTokens }, decision, queueMs);
-        this.note = { ...this.note, queueMs: Math.round(queueMs) };
+        Object.assign(this.note, { queueMs: Math.round(queueMs) });
         return this.#onDecision(decision, ticket, granted);
       }),
     );
@@ -258,7 +280,7 @@ export class Passage {
     const bill = billFor(fleet.snapshot, granted, decision);
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
     const dispatch = { bill, replicas, charge: decision.charge, prefillCachedTokens: handover?.cachedTokens };
-    const note = { ...this.note, model: bill.servedModel, dispatch };
+    const note = { dispatch, ...this.note, model: bill.servedModel };
     const step = route(fleet.snapshot, granted, { dispatch: decision, note, handover: handover?.fields });
     const prefilledBy = handover && decision.prefill?.endpoint.id;
     [this.#sent, this.note] = [{ dispatch: decision, grant, streamed: request.streamed, prefilledBy }, note];

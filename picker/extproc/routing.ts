@@ -9,7 +9,7 @@ import type { Replica } from '../endpoints/replica.js';
 import type { Snapshot } from '../endpoints/snapshot.js';
 import { adapterFields, servedName } from '../openai/adapter-fields.js';
 import { isChatLike } from '../openai/api-fields.js';
-import { type BodyPolicy, engineBody } from '../openai/engine-body.js';
+import { type BodyPolicy, editedBody } from '../openai/engine-body.js';
 import { providerFields } from '../openai/provider-fields.js';
 import type { InferenceRequest } from '../openai/request.js';
 import { newResponseId } from '../openai/response-id.js';
@@ -43,15 +43,16 @@ export function route(snapshot: Snapshot, pending: Pending, { dispatch, note, ha
   const isKept = request.storage?.isStored && (endpoint.engine === 'vllm' || endpoint.engine === 'sglang');
   const replicas = isKept ? ([first] as const) : dispatch.replicas;
   const fields = {
+    request_id: isKept ? newResponseId(caller.tenant, endpoint.id, request.estimatedPromptTokens) : undefined,
     ...policy.fields,
     ...handover,
-    request_id: isKept ? newResponseId(caller.tenant, endpoint.id, request.estimatedPromptTokens) : undefined,
   };
   return {
     kind: 'route',
     api,
+    original: body,
     set: headersForEngine(replicas, request, enginePriority(endpoint, pending.band, snapshot)),
-    body: engineBody(body, request, { ...policy, fields }),
+    body: editedBody(body, request, { ...policy, fields }),
     addresses: replicas.map(({ address = '' }) => address),
     name: `${endpoint.engine === 'provider' ? 'provider-' : ''}${request.streamed ? 'streamed' : 'whole'}`,
     withholdsUsage: policy.usage !== 'as-asked' && isChatLike(api) && !request.wantsUsage,

@@ -1,9 +1,6 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import type { Logger } from '../../common/logging.js';
-import type {
-  ProcessingRequest,
-  ProcessingResponse,
-} from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
+import type { ProcessingRequest } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { refuse } from '../openai/refusal.js';
 import { envoysContext } from '../tracing/context.js';
 import type { Settlement } from '../usage/settlement.js';
@@ -11,6 +8,7 @@ import { DropInDialect } from './drop-in/dialect.js';
 import { Exchange } from './exchange.js';
 import { OwnDialect } from './own-dialect.js';
 import type { ExchangeParts } from './parts.js';
+import { dropReadBuffers } from './read-buffers.js';
 import type { Dialect, Send } from './step.js';
 
 /** Envoy opens one stream for each request, and keeps it until the reply ends. */
@@ -36,7 +34,7 @@ export class ExtProcService {
     for (const [exchange, dialect] of this.#exchanges) if (this.#exchanges.delete(exchange)) dialect.end();
   }
 
-  serve(stream: ServerDuplexStream<ProcessingRequest, ProcessingResponse>): void {
+  serve(stream: ServerDuplexStream<ProcessingRequest, Buffer>): void {
     const fail = (error: unknown): void => {
       if (!this.#exchanges.has(exchange)) return;
       this.log.error({ request_id: exchange.requestId, err: error }, 'the picker failed on a request');
@@ -60,7 +58,10 @@ export class ExtProcService {
       ? new DropInDialect(exchange, stream, { ...this.parts, settlement: this.settlement })
       : new OwnDialect(exchange, stream);
     this.#exchanges.set(exchange, dialect);
-    stream.on('data', (message: ProcessingRequest) => send.now(() => dialect.hear(message)));
+    stream.on('data', (message: ProcessingRequest) => {
+      dropReadBuffers(stream);
+      send.now(() => dialect.hear(message));
+    });
 
     // `end` is Envoy's half of a graceful close, which must be answered or Envoy resets the stream. `cancelled` comes
     // once on every stream, however it ends.

@@ -6,7 +6,8 @@ import type { Headers } from './headers.js';
 export interface Changes {
   readonly set?: Headers;
   readonly remove?: string[];
-  readonly body?: Uint8Array;
+  /** In pieces, so that a large one is copied only into the message. */
+  readonly body?: readonly Uint8Array[];
 }
 
 /** Ends the request with the picker's own reply. */
@@ -24,6 +25,8 @@ export interface Answer {
 export interface Route extends Changes {
   readonly kind: 'route';
   readonly api: Api;
+  /** As the client sent it. The bytes that the exchange was given may have been moved since. */
+  readonly original: Uint8Array;
   /** To be tried in order. */
   readonly addresses: readonly string[];
   readonly name: RouteName;

@@ -3,7 +3,7 @@ import { isChatLike } from './api-fields.js';
 import { steersEngine } from './engine-fields.js';
 import { hasByteOrderMark, scanObject, valueOf } from './json-scan.js';
 import type { InferenceRequest } from './request.js';
-import { type Edits, splice } from './splice.js';
+import { type Edits, splice, splicedPieces } from './splice.js';
 
 export interface BodyPolicy {
   /** The name under which the engine knows the model. */
@@ -15,8 +15,13 @@ export interface BodyPolicy {
   readonly fields?: Readonly<Record<string, JsonValue | undefined>>;
 }
 
-/** The body that the engine gets, or undefined if the client's can go as it is. */
-export function engineBody(body: Buffer, request: InferenceRequest, policy: BodyPolicy): Buffer | undefined {
+export function engineBody(body: Buffer, request: InferenceRequest, policy: BodyPolicy): Buffer {
+  const pieces = editedBody(body, request, policy);
+  return pieces ? Buffer.concat(pieces) : body;
+}
+
+/** The pieces of the body that the engine gets, or undefined if the client's can go as it is. */
+export function editedBody(body: Buffer, request: InferenceRequest, policy: BodyPolicy): Buffer[] | undefined {
   const edits = new Map<string, Buffer | string | null>();
   const isForbidden = (key: string): boolean => steersEngine(key) && !policy.forwardFields.includes(key);
   const field = (key: string): Buffer | undefined => {
@@ -42,11 +47,11 @@ export function engineBody(body: Buffer, request: InferenceRequest, policy: Body
     edits.set('stream_options', editObject(field('stream_options'), options));
   }
 
-  return edits.size > 0 || hasByteOrderMark(body) ? splice(body, request.members, edits) : undefined;
+  return edits.size > 0 || hasByteOrderMark(body) ? splicedPieces(body, request.members, edits) : undefined;
 }
 
 /** An absent or null object counts as an empty one. */
-function editObject(object: Buffer = Buffer.alloc(0), edits: Edits): Buffer {
+function editObject(object: Buffer = Buffer.from('{}'), edits: Edits): Buffer {
   const scan = scanObject(object);
   return splice(object, scan.kind === 'object' ? scan.members : [], edits);
 }

@@ -2,9 +2,12 @@ import type { Api } from '../../common/envoy-contract.js';
 import { endOfValue } from './json-scan.js';
 import { type Refusal, refuse } from './refusal.js';
 
-/** The end of a key whose string an engine may fetch, and that string's opening quote. Any letter may be escaped. */
+/**
+ * From the closing quote of a key whose string an engine may fetch, to that string's opening quote. Any letter may be escaped.
+ * It looks back at the key, since a search for a quote is several times quicker than one for letters.
+ */
 const mediaKey = new RegExp(
-  `(${['url', 'data', 'image', 'video', 'audio'].map(anySpelling).join('|')})"\\s*:\\s*"`,
+  `"(?<=(${['url', 'data', 'image', 'video', 'audio'].map(anySpelling).join('|')})")\\s*:\\s*"`,
   'gi',
 );
 

@@ -70,7 +70,7 @@ test('however a body is spelt, the gateway reads in it what JSON.parse does, and
     const expected = { ...parsed, model: 'served', kv_transfer_params: undefined };
     if (parsed.stream && (api === 'chat' || api === 'completions'))
       expected.stream_options = { ...parsed.stream_options, include_usage: true };
-    const sent = engineBody(bytes, request, { servedModel: 'served', usage: 'final', forwardFields: [] }) ?? bytes;
+    const sent = engineBody(bytes, request, { servedModel: 'served', usage: 'final', forwardFields: [] });
     expect(JSON.parse(sent.toString())).toEqual(expected);
   });
   fc.assert(property, { seed: 1, numRuns: 600 });
@@ -86,4 +86,8 @@ test('a count that is an object is no count, whatever its keys', () => {
 test('padding does not hide a count from the reservation', () => {
   const zeros = '0'.repeat(100);
   expect(read(`"n":50.${zeros},"max_tokens":"${zeros}9000"`)).toMatchObject({ sequences: 50, maxOutputTokens: 9000 });
+});
+
+test('a count too long to read is reserved for as the largest', () => {
+  expect(read(`"max_tokens":"${'0'.repeat(2000)}9"`)).toMatchObject({ maxOutputTokens: 10_000_000 });
 });

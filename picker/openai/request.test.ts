@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { engineBody } from './engine-body.js';
+import { editedBody } from './engine-body.js';
 import { readRequest } from './request.js';
 
 const read = (fields: object, media_hosts?: string[], forward_fields: string[] = []) =>
@@ -107,12 +107,12 @@ test.each([
   ],
 ] as const)('under %s usage, %s becomes %s', (usage, fields, expected) => {
   const body = Buffer.from(`{"model":"m",${fields}}`);
-  const edited = engineBody(body, readRequest('chat', body, { forward_fields: [] }), {
+  const edited = editedBody(body, readRequest('chat', body, { forward_fields: [] }), {
     servedModel: 'm',
     usage,
     forwardFields: [],
   });
-  expect(edited?.toString()).toBe(expected && `{"model":"m",${expected}}`);
+  expect(edited?.join('')).toBe(expected && `{"model":"m",${expected}}`);
 });
 
 test.each([

@@ -46,6 +46,7 @@ const mediaFields = new Set(['messages', 'prompt', 'input', 'system', 'query', '
 const cacheScopeFields = ['cache_salt', 'extra_key', 'lora', 'lora_path'];
 const maxModelBytes = 2048;
 const maxUserBytes = 1024;
+const maxCountBytes = 1024;
 const largestCount = 10_000_000;
 const bytesPerToken = 4;
 const tokensPerMedium = 1024;
@@ -131,9 +132,10 @@ function startsWith(value: Buffer | undefined, text: string): boolean {
   return value?.toString('latin1', 0, text.length) === text;
 }
 
-/** Some engines take a number in quotes too, and all take one that is padded with zeros. */
+/** Some engines take a number in quotes too, and all take one that is padded with zeros. One too long to read counts as the largest. */
 function countIn(value: Buffer | undefined): number | undefined {
   const isScalar = value !== undefined && !startsWith(value, '{') && !startsWith(value, '[');
+  if (isScalar && value.length > maxCountBytes) return largestCount;
   const count = isScalar ? Math.ceil(Number(parseJson(value.toString()))) : 0;
   return count > 0 ? Math.min(count, largestCount) : undefined;
 }

@@ -8,6 +8,11 @@ export type Edits = ReadonlyMap<string, Buffer | string | null>;
  * reorder or re-escape can change. New keys go last.
  */
 export function splice(bytes: Buffer, members: readonly Member[], edits: Edits): Buffer {
+  return Buffer.concat(splicedPieces(bytes, members, edits));
+}
+
+/** What is kept is not copied. */
+export function splicedPieces(bytes: Buffer, members: readonly Member[], edits: Edits): Buffer[] {
   const kept = members.flatMap((member) => {
     const edit = edits.get(member.key);
     if (edit === undefined) return [[bytes.subarray(member.start, member.end)]];
@@ -17,5 +22,5 @@ export function splice(bytes: Buffer, members: readonly Member[], edits: Edits):
     value === null || members.some((member) => member.key === key) ? [] : [[`${JSON.stringify(key)}:`, value]],
   );
   const pieces = ['{', ...[...kept, ...added].flatMap((member, i) => (i === 0 ? member : [',', ...member])), '}'];
-  return Buffer.concat(pieces.map((piece) => (typeof piece === 'string' ? Buffer.from(piece) : piece)));
+  return pieces.map((piece) => (typeof piece === 'string' ? Buffer.from(piece) : piece));
 }

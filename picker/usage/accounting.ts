@@ -25,9 +25,9 @@ export class Accounting {
     const costMicros = costMicrosOf(price, { promptTokens });
     this.limiter.dispatched(requestId, costMicros);
     this.spool?.append({
+      is_final: false,
       ...recordOf(requestId, bill),
       ...known,
-      is_final: false,
       ending: 'unknown',
       prompt_tokens: promptTokens,
       completion_tokens: 0,
@@ -60,8 +60,8 @@ export class Accounting {
     if (bill.isHeld)
       this.limiter.settle({ requestId, orgId: record.org_id }, { tokens: promptTokens + completionTokens, costMicros });
     this.spool?.append({
-      ...record,
       is_final: true,
+      ...record,
       replica: replica?.id,
       pool: replica?.pool,
       attempts: outcome.attempts,

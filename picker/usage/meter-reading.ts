@@ -75,5 +75,5 @@ export function readMeter({
 function readUsage(...texts: readonly (JsonValue | undefined)[]): Usage | undefined {
   const counts = texts.flatMap((text) => Object.entries((typeof text === 'string' && parseJson(text)) || {}));
   const usage = engineUsage.safeParse(Object.fromEntries(counts.filter(([, value]) => value !== null))).data;
-  return usage && { ...usage, estimated: false };
+  return usage && { estimated: false, ...usage };
 }

@@ -13,6 +13,13 @@ const scripts = {} as Record<Server, RedisScript>;
 let nowMs = 1_800_000_000_000;
 let made = 0;
 
+/** Settles one at a time, as the counters in memory do. */
+class Script extends RedisScript {
+  settle({ orgId, requestId }, used) {
+    return this.settleAll(orgId, [{ requestId, used }]);
+  }
+}
+
 beforeAll(async () => {
   [redis, valkey, cluster] = await Promise.all([
     Redis.start(),
@@ -20,7 +27,7 @@ beforeAll(async () => {
     RedisCluster.start(),
   ]);
   for (const [i, { url }] of [redis, valkey, cluster].entries()) {
-    scripts[servers[i]] = new RedisScript({ url, timeoutMs: 30_000, nowMs: () => nowMs });
+    scripts[servers[i]] = new Script({ url, timeoutMs: 30_000, nowMs: () => nowMs });
     await scripts[servers[i]].check();
   }
 });

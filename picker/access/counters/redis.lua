@@ -256,10 +256,6 @@ function operations.release()
   release(call.requestId, open_hold(call.requestId) or { parts = {} })
 end
 
-function operations.settle()
-  settle(call.requestId, call.used)
-end
-
 function operations.settle_all()
   for _, entry in ipairs(call.entries) do
     settle(entry.requestId, entry.used)

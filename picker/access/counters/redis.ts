@@ -7,7 +7,7 @@ import { parseRedisUrl, type RedisTarget } from '../../../common/config/redis-ur
 import { messageOf } from '../../../common/errors.js';
 import { packagePath } from '../../../common/package.js';
 import { until } from '../../../common/until.js';
-import type { Claim, HoldId, Used, Verdict } from './counters.js';
+import type { Claim, HoldId, Verdict } from './counters.js';
 import type { Entry } from './journal.js';
 import { type Ask, checkTarget, refusal } from './redis-check.js';
 
@@ -101,10 +101,6 @@ export class RedisScript {
 
   release({ orgId, requestId }: HoldId): Promise<unknown> {
     return this.#run('release', orgId, { requestId });
-  }
-
-  settle({ orgId, requestId }: HoldId, used: Used): Promise<unknown> {
-    return this.#run('settle', orgId, { requestId, used });
   }
 
   settleAll(orgId: string, entries: readonly Pick<Entry, 'requestId' | 'used'>[]): Promise<unknown> {

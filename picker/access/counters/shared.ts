@@ -46,7 +46,7 @@ export class SharedCounters implements Counters {
   readonly #journal: Journal;
   readonly #share: Share;
   /** They come many at a time, and no request waits for them, so they share calls. */
-  readonly #guesses: (HoldId & { readonly used: Used })[] = [];
+  readonly #settled: (HoldId & { readonly used: Used })[] = [];
   readonly #timers = [
     setInterval(() => this.#renew(), renewMs).unref(),
     setInterval(() => this.#tidy(), tidyMs).unref(),
@@ -81,6 +81,7 @@ export class SharedCounters implements Counters {
 
   async reserve(claim: Claim): Promise<Verdict | undefined> {
     const { redis, local, onOutage } = this.parts;
+    this.#sendSettled();
     const isAsked = this.#reaches(claim);
     const exact = isAsked ? await this.#call(claim, redis.reserve(claim)) : undefined;
     const verdict = exact ?? (onOutage === 'share' ? await local.reserve(this.#share.of(claim)) : undefined);
@@ -104,15 +105,14 @@ export class SharedCounters implements Counters {
   settle(hold: HoldId, used: Used): void {
     this.parts.local.settle(hold, used);
     this.#journal.settled(hold, used);
-    if (used.isGuess) {
-      if (this.#guesses.push({ requestId: hold.requestId, orgId: hold.orgId, used }) === 1)
-        queueMicrotask(() => this.#sendGuesses());
-    } else if (this.#reaches(hold)) void this.#call(hold, this.parts.redis.settle(hold, used));
+    if (this.#settled.push({ requestId: hold.requestId, orgId: hold.orgId, used }) === 1)
+      queueMicrotask(() => this.#sendSettled());
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const timer of this.#timers) clearInterval(timer);
+    this.#sendSettled();
     await Promise.all(this.#calls);
     this.parts.redis.close();
   }
@@ -142,8 +142,9 @@ export class SharedCounters implements Counters {
     void this.#recover();
   }
 
-  #sendGuesses(): void {
-    for (const batch of batchesOf(this.#guesses.splice(0), restoring.entriesPerCall))
+  #sendSettled(): void {
+    if (this.#settled.length === 0) return;
+    for (const batch of batchesOf(this.#settled.splice(0), restoring.entriesPerCall))
       if (this.#reaches(batch)) void this.#call(batch, this.parts.redis.settleAll(batch.orgId, batch.entries));
   }
 

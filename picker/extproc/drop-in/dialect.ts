@@ -4,7 +4,6 @@ import { asBuffer } from '../../../common/grpc.js';
 import type {
   HttpHeaders,
   ProcessingRequest,
-  ProcessingResponse,
 } from '../../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { refuse } from '../../openai/refusal.js';
 import { readMeter } from '../../usage/meter-reading.js';
@@ -15,7 +14,7 @@ import { type Exchange, maxErrorBytes } from '../exchange.js';
 import { readHeaders } from '../headers.js';
 import { tooLarge } from '../intake.js';
 import type { ExchangeParts } from '../parts.js';
-import { answer, headerMutation, reply, trailers } from '../replies.js';
+import { answer, changedHeaders, clearRouteCache, reply, trailers, withMetadata } from '../replies.js';
 import type { Changes, Dialect, Route, Step } from '../step.js';
 import { detailsIn, inTheirTerms, servedIn, subsetIn, withOurHeaders } from './conventions.js';
 import { chunksOf, isFullDuplex } from './full-duplex.js';
@@ -41,7 +40,7 @@ export class DropInDialect implements Dialect {
   /** Until it is sent on. */
   #request: { readonly body: HeldBody; isWhole: boolean } | undefined;
   #engineError: HeldBody | undefined;
-  #route: Omit<Route, 'body'> | undefined;
+  #route: Omit<Route, 'body' | 'original'> | undefined;
   #note: RequestNote | undefined;
   #meter: ReplyMeter | undefined;
   #reply: { status: number; details?: string | undefined; bodyBytes: number } = { status: 499, bodyBytes: 0 };
@@ -50,7 +49,7 @@ export class DropInDialect implements Dialect {
 
   constructor(
     private readonly exchange: Exchange,
-    private readonly stream: ServerDuplexStream<ProcessingRequest, ProcessingResponse>,
+    private readonly stream: ServerDuplexStream<ProcessingRequest, Buffer>,
     private readonly parts: Parts,
   ) {}
 
@@ -137,22 +136,19 @@ export class DropInDialect implements Dialect {
     this.#request.isWhole = isLast;
     body.add(chunk);
     if (body.bytes > snapshot.maxBodyBytes) return this.exchange.refuse(tooLarge(snapshot));
-    return isLast ? this.exchange.onRequestBody(body.whole(), this.#subset) : undefined;
+    return isLast ? this.exchange.onRequestBody(body.take(), this.#subset) : undefined;
   }
 
-  #sendRequest({ body: edited, ...route }: Route): void {
+  #sendRequest({ original, body: edited, ...route }: Route): void {
     const held = this.#request?.body;
     // Envoy has given up on it, and made a reply of its own.
     if (!held) return;
-    const body = edited ?? held.whole();
+    const body = edited ? Buffer.concat(edited) : original;
     const addresses = route.addresses.slice(0, this.parts.fleet.snapshot.dropIn.destinations);
     const chosen = { [destination.key]: addresses.join(',') };
     const set = { ...held.changes.set, ...route.set, ...chosen, 'x-request-id': this.exchange.requestId };
-    const headers = {
-      headerMutation: headerMutation({ set, remove: held.changes.remove, body }),
-      clearRouteCache: true,
-    };
-    this.#write([reply('requestHeaders', headers, { dynamicMetadata: { [destination.namespace]: chosen } })]);
+    const headers = [changedHeaders({ set, remove: held.changes.remove, body: [body] }), clearRouteCache];
+    this.#write([reply('requestHeaders', headers, withMetadata({ [destination.namespace]: chosen }))]);
     this.#sendChunks('request', body, true);
     this.#route = { ...route, addresses };
     this.#note = route.note;
@@ -186,7 +182,7 @@ export class DropInDialect implements Dialect {
     if (isLast) this.#reply.details ??= 'via_upstream';
     if (this.#engineError) {
       this.#engineError.add(chunk);
-      return isLast ? this.exchange.onErrorBody(this.#engineError.whole()) : undefined;
+      return isLast ? this.exchange.onErrorBody(this.#engineError.take()) : undefined;
     }
     const passed = this.#meter?.read(chunk, isLast) ?? chunk;
     this.#reply.bodyBytes += passed.length;
@@ -199,8 +195,8 @@ export class DropInDialect implements Dialect {
     const set = { ...held?.set, ...changes.set, 'x-request-id': this.exchange.requestId };
     const remove = this.#meter instanceof StreamMeter ? ['content-length'] : [];
     // A reply that had no body cannot be given one.
-    this.#write([reply('responseHeaders', { headerMutation: headerMutation({ set, remove, body: held && body }) })]);
-    if (held && body) this.#sendChunks('response', body, true);
+    this.#write([reply('responseHeaders', [changedHeaders({ set, remove, body: held && body })])]);
+    if (held && body) this.#sendChunks('response', Buffer.concat(body), true);
     this.#reply.status = Number(changes.set?.[':status'] ?? this.#reply.status);
   }
 
@@ -210,7 +206,7 @@ export class DropInDialect implements Dialect {
   }
 
   /** While Envoy does not take a reply's chunks, no more are read. */
-  #write(messages: Iterable<ProcessingResponse>): void {
+  #write(messages: Iterable<Buffer>): void {
     const { stream } = this;
     for (const message of messages) stream.write(message);
     if (stream.writableNeedDrain && !stream.isPaused()) stream.pause().once('drain', () => stream.resume());

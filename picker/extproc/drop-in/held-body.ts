@@ -3,7 +3,7 @@ import type { Changes } from '../step.js';
 /** A body that arrives in chunks and is wanted whole, and the changes to its headers, which wait for it. */
 export class HeldBody {
   bytes = 0;
-  #chunks: Buffer[] = [];
+  readonly #chunks: Buffer[] = [];
 
   /** What comes after `keptBytes` is only counted. */
   constructor(
@@ -16,10 +16,9 @@ export class HeldBody {
     this.bytes += chunk.length;
   }
 
-  whole(): Buffer {
-    const [only, ...others] = this.#chunks;
-    const whole = only && others.length === 0 ? only : Buffer.concat(this.#chunks);
-    this.#chunks = [whole];
-    return whole;
+  /** It is held no longer. */
+  take(): Buffer {
+    const chunks = this.#chunks.splice(0);
+    return chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks);
   }
 }

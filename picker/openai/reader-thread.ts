@@ -1,0 +1,11 @@
+// The other side of reader.ts.
+import { parentPort } from 'node:worker_threads';
+import type { Job, Reading } from './reader.js';
+import { readRequest } from './request.js';
+
+parentPort?.on('message', ([api, bytes, ...settings]: Job) => {
+  // It arrives as a plain array of bytes.
+  const body = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const reading: Reading = { body, request: readRequest(api, body, ...settings) };
+  parentPort?.postMessage(reading, [body.buffer as ArrayBuffer]);
+});
