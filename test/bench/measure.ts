@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { flushMs } from '../../envoy/config-parts.js';
 import type { RunningContender } from './contenders/contender.js';
 import { Client } from './load/client.js';
-import { arrivalTimesMs, sendOnSchedule } from './load/open-loop.js';
+import { arrivalTimesMs, sendOnSchedule, withLeadIn } from './load/open-loop.js';
 import { warmUp } from './load/warm-up.js';
-import { countCpu } from './machine/cpu-time.js';
+import { countCpu, descendantsOf } from './machine/cpu-time.js';
 import type { Traffic } from './scenarios.js';
 import { quantile, sum } from './statistics.js';
 
@@ -12,9 +11,8 @@ export interface Trial {
   readonly contender: RunningContender;
   readonly traffic: Traffic;
   readonly seed: number;
-  /** How long requests arrive. */
+  /** The window's length. */
   readonly seconds: number;
-  /** How long the scenario's longest reply should take. Every trial allows for it, so that their windows are equal. */
   readonly longestReplyMs: number;
   readonly warmUpRequests: number;
   /** The load generator and the engines. */
@@ -22,20 +20,23 @@ export interface Trial {
 }
 
 export interface Figures {
+  /** Those of the window, and with those before it. */
   readonly requests: number;
+  readonly sent: number;
   /** What was wrong with each incomplete reply. */
   readonly problems: readonly string[];
   readonly windowMs: number;
   readonly firstByteMs: { readonly p50: number; readonly p99: number };
+  /** Between the pieces of a reply, within the window. */
+  readonly gapP99Ms: number;
   /** Over the whole window, by role. */
   readonly cpuMs: Readonly<Record<string, number>>;
   readonly loadCpuMs: number;
   readonly latenessP99Ms: number;
 }
 
-/** The picker meters and logs a request only when Envoy's access log reaches it. */
-const settleMs = 2 * flushMs;
-const slackMs = 300;
+/** After a reply's end, for work that is done in batches, such as storing its usage. */
+const settleMs = 1200;
 const patienceMs = 120_000;
 
 /** Puts one kind of traffic through one contender, on connections of its own. */
@@ -43,11 +44,10 @@ export async function measure(trial: Trial, signal: AbortSignal): Promise<Figure
   signal.throwIfAborted();
   const client = new Client(trial.contender.target);
   const close = (): void => client.close();
-  const deadline = setTimeout(close, trial.seconds * 1000 + trial.longestReplyMs + patienceMs);
+  const deadline = setTimeout(close, trial.seconds * 1000 + 2 * trial.longestReplyMs + patienceMs);
   signal.addEventListener('abort', close);
   try {
     await warmUp(client, trial.traffic, trial.warmUpRequests);
-    await sleep(settleMs, undefined, { signal });
     return await measureWindow(client, trial, signal);
   } finally {
     signal.removeEventListener('abort', close);
@@ -56,29 +56,44 @@ export async function measure(trial: Trial, signal: AbortSignal): Promise<Figure
   }
 }
 
+/**
+ * The schedule is a loop, and its end is played first. So the window opens on a contender that is as busy as it will be at the
+ * close, and holds exactly the work of one turn.
+ */
 async function measureWindow(client: Client, trial: Trial, signal: AbortSignal): Promise<Figures> {
   const { contender, traffic, seed, seconds, longestReplyMs, loadPids } = trial;
-  const schedule = arrivalTimesMs(traffic.perSecond, seconds, seed);
-  const contenderCpu = countCpu(contender.pids);
-  const loadCpu = countCpu(loadPids);
-  const startMs = performance.now();
-  const endMs = startMs + seconds * 1000 + longestReplyMs + slackMs + settleMs;
+  const [turn, turnMs] = [arrivalTimesMs(traffic.perSecond, seconds, seed), 1000 * seconds];
+  const leadMs = longestReplyMs + Math.min(settleMs, turnMs);
+  const inWindow = async (): Promise<Pick<Figures, 'windowMs' | 'cpuMs' | 'loadCpuMs'>> => {
+    await sleep(leadMs, undefined, { signal });
+    const [startMs, contenderCpu, loadCpu] = [
+      performance.now(),
+      countCpu(contender.pids, descendantsOf),
+      countCpu(loadPids),
+    ];
+    await sleep(startMs + turnMs - performance.now(), undefined, { signal });
+    return { windowMs: performance.now() - startMs, cpuMs: contenderCpu(), loadCpuMs: sum(Object.values(loadCpu())) };
+  };
+  const schedule = withLeadIn(turn, turnMs, leadMs);
+  const [{ outcomes, latenessMs }, costs] = await Promise.all([
+    sendOnSchedule(schedule, () => client.send(traffic), signal),
+    inWindow(),
+  ]);
 
-  const { outcomes, latenessMs } = await sendOnSchedule(schedule, () => client.send(traffic), signal);
-  // Replies that overrun lengthen the window, so that none of their cost is left out.
-  await sleep(Math.max(endMs - performance.now(), settleMs), undefined, { signal });
-
-  const windowMs = performance.now() - startMs;
-  const cpuMs = contenderCpu();
-  const loadCpuMs = sum(Object.values(loadCpu()));
-  const firstBytesMs = outcomes.flatMap((outcome) => (outcome.kind === 'whole' ? outcome.firstByteMs : []));
+  const whole = outcomes.slice(outcomes.length - turn.length).filter((outcome) => outcome.kind === 'whole');
+  const firstBytesMs = whole.map(({ firstByteMs }) => firstByteMs);
+  const gapsMs = outcomes.flatMap((one, i) => {
+    if (one.kind !== 'whole') return [];
+    let atMs = schedule[i] + one.firstByteMs - leadMs;
+    return one.gapsMs.filter((gapMs) => (atMs += gapMs) >= 0 && atMs < turnMs);
+  });
   return {
-    requests: outcomes.length,
+    ...costs,
+    requests: turn.length,
+    sent: outcomes.length,
     problems: outcomes.flatMap((outcome) => (outcome.kind === 'incomplete' ? outcome.problem : [])),
-    windowMs,
     firstByteMs: { p50: quantile(firstBytesMs, 0.5), p99: quantile(firstBytesMs, 0.99) },
-    cpuMs,
-    loadCpuMs,
+    gapP99Ms: quantile(gapsMs, 0.99),
     latenessP99Ms: quantile(latenessMs, 0.99),
   };
 }

@@ -2,8 +2,9 @@ export function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-/** Interpolates between the two nearest values. With no values it is NaN. */
+/** Interpolates between the two nearest values. It is NaN with no values, or if one is. */
 export function quantile(values: readonly number[], share: number): number {
+  if (values.some(Number.isNaN)) return NaN;
   const sorted = values.toSorted((a, b) => a - b);
   const rank = share * (sorted.length - 1);
   const below = sorted[Math.floor(rank)] ?? NaN;

@@ -1,11 +1,9 @@
 import { type Address, addressOfUrl, formatAddress } from '../../../common/address.js';
 import { freeAddress } from '../../../deploy/local/ports.js';
-import { answers } from '../../../deploy/local/local-call.js';
+import { circuitBreakers } from '../../../envoy/clusters.js';
 import { extension, type JsonObject, socketAddress, typed } from '../../../envoy/config-parts.js';
 import { Command } from '../../harness/command.js';
-import { type Contender, envoyWorkers, model } from './contender.js';
-
-const startLimitMs = 30_000;
+import { type Contender, envoyFlags, model, untilServing } from './contender.js';
 
 /** The gateway's own Envoy binary as a round-robin proxy, with no keys, no metering and no log. */
 export const plainEnvoy: Contender = {
@@ -14,17 +12,12 @@ export const plainEnvoy: Contender = {
     const address = await freeAddress();
     const url = `http://${formatAddress(address)}`;
     const bootstrap = { static_resources: { listeners: [listener(address)], clusters: [cluster(engineUrls)] } };
-    const command = new Command(envoy, [
-      ...['--config-yaml', JSON.stringify(bootstrap), '--concurrency', `${envoyWorkers}`],
-      ...['--disable-hot-restart', '--log-level', 'warn'],
-    ]);
-    const giveUp = setTimeout(() => void command.stop(), startLimitMs);
-    await command.until(() => answers(`${url}/health`)).finally(() => clearTimeout(giveUp));
-    return {
+    const command = new Command(envoy, envoyFlags(JSON.stringify(bootstrap)));
+    return untilServing([command], {
       target: { urls: [url], model },
       pids: { envoy: command.pid },
       stop: async () => void (await command.stop()),
-    };
+    });
   },
 };
 
@@ -44,6 +37,7 @@ function cluster(engineUrls: readonly string[]): JsonObject {
   return {
     name: 'engines',
     lb_policy: 'ROUND_ROBIN',
+    circuit_breakers: circuitBreakers,
     load_assignment: { cluster_name: 'engines', endpoints: [{ lb_endpoints: endpoints }] },
     typed_extension_protocol_options: {
       [`envoy.extensions.${options}`]: typed(options, {

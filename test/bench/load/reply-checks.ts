@@ -1,45 +1,29 @@
-// Whether a reply arrived whole. `problem` is asked once the body has ended.
+// What is wrong with a reply's body, if it is not whole.
+import type { Outcome, RequestShape } from './client.js';
 
-const newline = 0x0a;
-const ending = Buffer.from('data: [DONE]\n\n');
-
-/** Counts lines and parses nothing, so that the load generator stays cheaper than what it measures. */
-export class StreamCheck {
-  #lines = 0;
-  #tail: Buffer = Buffer.alloc(0);
-
-  constructor(private readonly tokens: number) {}
-
-  read(chunk: Buffer): void {
-    for (let at = chunk.indexOf(newline); at !== -1; at = chunk.indexOf(newline, at + 1)) this.#lines++;
-    this.#tail = chunk.length >= ending.length ? chunk : Buffer.concat([this.#tail.subarray(-ending.length), chunk]);
-  }
-
-  problem(): string | undefined {
-    if (!this.#tail.subarray(-ending.length).equals(ending)) return 'no [DONE] at the end';
-    // An event is a line and a blank line. Besides the tokens there are the role and [DONE], and no usage.
-    const events = this.#lines / 2;
-    const expected = this.tokens + 2;
-    return events === expected ? undefined : `${events} events in place of ${expected}`;
+export function problemWith(body: string, { tokens, isStreamed, embeddings }: RequestShape): string | undefined {
+  if (isStreamed && !body.endsWith('data: [DONE]\n\n')) return 'no [DONE] at the end';
+  // A gateway may write the events anew, so only those that carry text are counted.
+  if (isStreamed) return mismatch(body.match(/"content": ?"[^"]/g)?.length, tokens, 'tokens');
+  try {
+    const reply: Reply = JSON.parse(body);
+    if (!embeddings) return mismatch(reply.usage?.completion_tokens, tokens, 'tokens');
+    const whole = reply.data?.filter(({ embedding }) => embedding.length === embeddings.dimensions);
+    return mismatch(whole?.length, embeddings.inputs, 'vectors');
+  } catch {
+    return 'not a JSON object';
   }
 }
 
-export class WholeCheck {
-  readonly #chunks: Buffer[] = [];
+interface Reply {
+  readonly usage?: { readonly completion_tokens?: number };
+  readonly data?: readonly { readonly embedding: readonly number[] }[];
+}
 
-  constructor(private readonly tokens: number) {}
+function mismatch(found: number | undefined, wanted: number, what: string): string | undefined {
+  return found === wanted ? undefined : `${found ?? 'no'} ${what} in place of ${wanted}`;
+}
 
-  read(chunk: Buffer): void {
-    this.#chunks.push(chunk);
-  }
-
-  problem(): string | undefined {
-    try {
-      const reply: { usage?: { completion_tokens?: number } } = JSON.parse(Buffer.concat(this.#chunks).toString());
-      const tokens = reply.usage?.completion_tokens;
-      return tokens === this.tokens ? undefined : `${tokens ?? 'no'} tokens in place of ${this.tokens}`;
-    } catch {
-      return 'not a JSON object';
-    }
-  }
+export function requireWhole(outcomes: readonly Outcome[]): void {
+  for (const one of outcomes) if (one.kind === 'incomplete') throw new Error(`a reply was incomplete: ${one.problem}`);
 }

@@ -23,8 +23,11 @@ export async function divideCores(): Promise<Cores> {
   }
 }
 
-export async function pinContender(pids: readonly number[], cores: Cores): Promise<void> {
-  if (cores.kind === 'pinned') await Promise.all(pids.map((pid) => pin(pid, [cores.contender])));
+/** What `start` starts inherits the contenders' core, and sizes its pools of threads for one. */
+export async function onContendersCore<Result>(cores: Cores, start: () => Promise<Result>): Promise<Result> {
+  if (cores.kind === 'shared') return start();
+  await pin(process.pid, [cores.contender]);
+  return start().finally(() => pin(process.pid, cores.load));
 }
 
 async function pin(pid: number, cores: readonly number[]): Promise<void> {

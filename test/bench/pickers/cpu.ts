@@ -33,7 +33,7 @@ function withPickers(count: 1 | 3, stores: Stores, warmUpRequestsEach: number): 
       const pickers = trio.pickers.map(({ pid }, i) => [i === first ? 'coordinator' : `picker ${i}`, pid]);
       const { key } = await new Admin(gateway.announced).createKey(limits);
       const target = { urls: [gateway.url], model, apiKey: key };
-      // Each picker's JIT must have seen as many requests. It is done here, before all are pinned to one core.
+      // Each picker's JIT must have seen as many requests.
       const client = new Client(target);
       await warmUp(client, short, count * warmUpRequestsEach)
         .catch((error: unknown) => gateway.stop().then(() => Promise.reject(error)))
@@ -51,7 +51,6 @@ export function cpuScenario(stores: Stores, warmUpRequestsEach: number): Scenari
   const contenders = [withPickers(1, stores, warmUpRequestsEach), withPickers(3, stores, warmUpRequestsEach)];
   return {
     name: 'pickers',
-    title: '',
     compares: 'contenders',
     tokenMs: 0,
     contenders,

@@ -6,6 +6,7 @@ import { divideCores } from '../machine/cores.js';
 import { requireCpuTimes } from '../machine/cpu-time.js';
 import { Teardown } from '../machine/teardown.js';
 import { ms, percent, table, times } from '../report/markdown.js';
+import { quickEffort } from '../rig.js';
 import { runScenario } from '../rounds.js';
 import { chatShapes, generateTrace } from '../routing/chat-trace.js';
 import { standardFlood } from '../routing/flood.js';
@@ -38,7 +39,7 @@ async function cpu(stores: Stores, { rounds, quick }: { rounds: number; quick?: 
   requireCpuTimes();
   const interrupt = new AbortController();
   void stopSignal().then((signal) => interrupt.abort(new UserError(`Stopped by ${signal}.`)));
-  const effort = quick ? { rounds: 1, seconds: 0.5, warmUpRequests: 0 } : { rounds, seconds: 6, warmUpRequests: 500 };
+  const effort = quick ? quickEffort : { rounds, seconds: 6, warmUpRequests: 500, scale: 1 };
   const setting = { envoy: await findEnvoy(say), cores: await divideCores(), effort, signal: interrupt.signal, say };
   const result = await runScenario(cpuScenario(stores, quick ? 0 : 12_000), setting);
   const { markdown, ratio } = cpuReport(result);

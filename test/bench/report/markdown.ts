@@ -20,3 +20,7 @@ export function spread(values: readonly number[], unit = ''): string {
 export const percent = (share: number): string => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : '–');
 export const ms = (value: number): string => `${Math.round(value).toLocaleString('en')} ms`;
 export const times = (ratio: number): string => `${ratio.toFixed(2)}×`;
+
+export function verdict(value: number, limit: number, unit: string): string {
+  return `at most ${limit}${unit}: ${Number.isNaN(value) ? 'not measured' : value <= limit ? 'met' : 'missed'}`;
+}

@@ -18,7 +18,6 @@ export function replyLengthsTable(all: readonly Series[]): string {
   ];
   return table([
     ['', ...all.map(({ traffic }) => traffic.name)],
-    row('Window, s', (series) => each(series, ({ windowMs }) => windowMs / 1000)),
     row('Picker CPU in the window, ms', pickerMs),
     row('of which background, %', (series) => over(backgroundMs, pickerMs(series)).map((share) => 100 * share)),
     row('Picker CPU per request, ms', (series) => cpuMsPerRequest(series, 'picker')),

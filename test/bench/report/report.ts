@@ -1,42 +1,91 @@
 import { envoyWorkers } from '../contenders/contender.js';
+import { direct } from '../contenders/direct.js';
+import { llmgw } from '../contenders/llmgw.js';
 import type { Host } from '../machine/host.js';
-import { type Effort, engineCount, type Result } from '../rounds.js';
-import { contendersTable } from './contenders-table.js';
+import { type Effort, engineCount } from '../rig.js';
+import type { Result, Series } from '../rounds.js';
+import { replyLengths, type Traffic } from '../scenarios.js';
+import { median, sum } from '../statistics.js';
+import type { Finding } from '../studies/study.js';
+import { barChart } from './chart.js';
+import { contendersTable, ourCpuByRole } from './contenders-table.js';
+import { cpuMsPerRequest, seriesOf } from './figures.js';
+import { ms, percent, table } from './markdown.js';
 import { replyLengthsTable, replyLengthsVerdict } from './reply-lengths.js';
+import { targetsTable } from './targets.js';
 
 interface Report {
   readonly host: Host;
   readonly effort: Effort;
   readonly results: readonly Result[];
+  readonly findings: readonly Finding[];
   readonly judgesTimings: boolean;
 }
 
-export function asMarkdown({ host, effort, results, judgesTimings }: Report): string {
+export function asMarkdown({ host, effort, results, findings, judgesTimings }: Report): string {
   const method = judgesTimings
     ? `Each figure is the median of the rounds (${effort.rounds}), with their range in brackets.`
     : 'A quick run only checks that replies arrive whole. Its timings are of cold processes, and are not judged.';
-  const sections = results.flatMap((result) => [
-    `### ${result.scenario.title}`,
-    describeLoad(result, effort),
-    ...(result.scenario.compares === 'contenders'
-      ? [contendersTable(result.series)]
-      : [replyLengthsTable(result.series), ...(judgesTimings ? [replyLengthsVerdict(result.series).sentence] : [])]),
+  const sections = results.flatMap(({ scenario, series }) => {
+    const load = (kind: Traffic): string => describeLoad(kind, scenario.tokenMs, effort);
+    if (scenario.compares === 'reply-lengths') {
+      const verdict = judgesTimings ? [replyLengthsVerdict(series).sentence] : [];
+      return ['### Picker CPU by length of stream', load(replyLengths.long), replyLengthsTable(series), ...verdict];
+    }
+    return scenario.traffic.flatMap((kind) => {
+      const all = series.filter(({ traffic }) => traffic === kind);
+      return [`### ${kind.name}`, load(kind), contendersTable(all), ourCpuByRole(all)];
+    });
+  });
+  const targets = judgesTimings ? targetsTable(results.flatMap(({ series }) => series)) : [];
+  const studies = findings.flatMap(({ title, rows }) => [
+    `### ${title}`,
+    table(judgesTimings ? rows : rows.map((row) => row.slice(0, -1))),
   ]);
-  return `${[...sections, describeMachine(host), method].join('\n\n')}\n`;
+  return `${[...sections, ...targets, ...studies, describeMachine(host), method].join('\n\n')}\n`;
+}
+
+/** CPU per request for the two paced streams, of the contenders that took the whole load. */
+export function asChart({ results }: Report): string {
+  const panels = results.flatMap(({ scenario: { name, traffic, contenders }, series }) =>
+    (name === 'streamed' ? traffic : []).map((kind) => ({
+      title: `CPU per request: ${kind.name}`,
+      bars: contenders
+        .filter((one) => one !== direct && one.rateShare === undefined)
+        .map((one) => {
+          const value = median(
+            cpuMsPerRequest(
+              seriesOf(
+                series.filter(({ traffic }) => traffic === kind),
+                one.name,
+              ),
+            ),
+          );
+          return { label: one.name, value, text: ms(value), isOurs: one === llmgw };
+        })
+        .sort((a, b) => a.value - b.value),
+    })),
+  );
+  return barChart(panels);
 }
 
 export function asJson(report: Report): string {
-  const { host, effort, results } = report;
+  const { host, effort, results, findings } = report;
   const scenarios = results.map(({ scenario: { name, tokenMs }, series }) => ({ name, tokenMs, series }));
-  return `${JSON.stringify({ host, effort, scenarios, failures: failuresOf(report) }, undefined, 2)}\n`;
+  return `${JSON.stringify({ host, effort, scenarios, findings, failures: failuresOf(report) }, undefined, 2)}\n`;
 }
 
 /** The reasons, if any, for which the run fails. */
-export function failuresOf({ results, judgesTimings }: Report): string[] {
+export function failuresOf({ host, results, judgesTimings }: Report): string[] {
   const verdicts = results
     .filter(({ scenario }) => judgesTimings && scenario.compares === 'reply-lengths')
     .map(({ series }) => replyLengthsVerdict(series));
-  return [...results.flatMap(incompleteReplies), ...verdicts.flatMap(({ isMet, sentence }) => (isMet ? [] : sentence))];
+  const swamped = judgesTimings ? results.flatMap(({ series }) => series.flatMap((one) => swampings(one, host))) : [];
+  return [
+    ...results.flatMap(incompleteReplies),
+    ...swamped,
+    ...verdicts.flatMap(({ isMet, sentence }) => (isMet ? [] : sentence)),
+  ];
 }
 
 function incompleteReplies({ scenario, series }: Result): string[] {
@@ -48,8 +97,19 @@ function incompleteReplies({ scenario, series }: Result): string[] {
   });
 }
 
-function describeLoad({ scenario: { traffic, tokenMs } }: Result, { seconds }: Effort): string {
-  const perSecond = Math.max(...traffic.map((kind) => kind.perSecond));
+/** Work that a full core puts off falls outside the window. */
+function swampings({ contender, traffic, rounds }: Series, { cores }: Host): string[] {
+  const loadCores = cores.kind === 'pinned' ? cores.load.length : 1;
+  const shares = {
+    "the contender's core": rounds.map(({ cpuMs, windowMs }) => sum(Object.values(cpuMs)) / windowMs),
+    'the load and the engines': rounds.map(({ loadCpuMs, windowMs }) => loadCpuMs / windowMs / loadCores),
+  };
+  return Object.entries(shares).flatMap(([what, share]) =>
+    median(share) > 0.9 ? `${contender}, ${traffic.name}: ${percent(median(share))} busy: ${what}` : [],
+  );
+}
+
+function describeLoad({ perSecond }: Traffic, tokenMs: number, { seconds }: Effort): string {
   const pace = tokenMs === 0 ? 'answer at once' : `give each stream ${Math.round(1000 / tokenMs)} tokens a second`;
   return `${perSecond} requests a second for ${seconds} s, to ${engineCount} simulated engines that ${pace}.`;
 }

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { createProgram, integerFlag, runProgram } from '../../../common/cli.js';
-import { barChart, type Panel } from './chart.js';
+import { barChart, type Panel } from '../report/chart.js';
 import { chatShapes, generateTrace } from './chat-trace.js';
 import { defaultFleet, type FleetShape } from './replay.js';
 import { costReport, envoyFloodReport, envoyReplayReport, floodReport, replayReport, type Report } from './reports.js';

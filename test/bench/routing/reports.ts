@@ -1,5 +1,5 @@
 import { ms, percent, table, times } from '../report/markdown.js';
-import type { Panel } from './chart.js';
+import type { Panel } from '../report/chart.js';
 import { growthWithQueue, growthWithReplicas } from './decision-cost.js';
 import { greedyTenants, measureShares } from './fairness.js';
 import { floods, type Isolation, worstIsolation, standardFlood } from './flood.js';

@@ -1,0 +1,32 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { formatAddress } from '../../../common/address.js';
+import { loadConfig } from '../../../common/config/load.js';
+import { packagePath } from '../../../common/package.js';
+import { freeAddress } from '../../../deploy/local/ports.js';
+import { renderBootstrap } from '../../../envoy/bootstrap.js';
+import { Command, scratchFolder } from '../../harness/command.js';
+import { type Contender, envoyFlags, model, otherModel, untilServing } from './contender.js';
+
+/** The least that llmgw's design can cost: its own Envoy, with a picker in Node that does nothing. */
+export const floor: Contender = {
+  name: 'floor',
+  async start({ engineUrls, otherEngineUrl, envoy }) {
+    const free = async (): Promise<string> => formatAddress(await freeAddress());
+    const [folder, listen] = [scratchFolder(), await free()];
+    const file = join(folder.path, 'llmgw.yaml');
+    const models = [{ name: model, endpoints: engineUrls.map((url) => ({ url })) }];
+    if (otherEngineUrl) models.push({ name: otherModel, endpoints: [{ url: otherEngineUrl }] });
+    const ports = { listen, picker: { listen: await free() }, envoy: { admin_listen: await free() } };
+    writeFileSync(file, JSON.stringify({ ...ports, models }));
+
+    const script = packagePath('test/bench/contenders/do-nothing-picker.ts');
+    const picker = new Command(process.execPath, [...process.execArgv, script, file]);
+    const proxy = new Command(envoy, envoyFlags(renderBootstrap((await loadConfig(file)).config)));
+    return untilServing([picker, proxy], {
+      target: { urls: [`http://${listen}`], model },
+      pids: { picker: picker.pid, envoy: proxy.pid },
+      stop: () => Promise.all([picker.stop(), proxy.stop()]).then(folder.remove),
+    });
+  },
+};
