@@ -34,7 +34,7 @@ export const traceHeaders = ['traceparent', 'tracestate'] as const;
 /** How much longer than its TTL Envoy waits for a queued request, so that the picker's answer comes first. */
 export const queueGraceMs = 10_000;
 
-export const pickerHealthCheckMs = 500;
+export const pickerHealthCheckMs = 1000;
 
 /** Beyond this, a body has its own connection to the picker and its own thread there, so that it holds up no small one. */
 export const largeBodyBytes = 2 ** 20;

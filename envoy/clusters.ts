@@ -108,7 +108,10 @@ export function pickersCluster(name: string, { envoy, picker }: Config): JsonObj
         grpc_health_check: {},
         timeout: '2s',
         interval: seconds(pickerHealthCheckMs),
-        no_traffic_interval: seconds(pickerHealthCheckMs),
+        no_traffic_healthy_interval: seconds(pickerHealthCheckMs),
+        // After a check has failed, the next comes sooner.
+        unhealthy_interval: seconds(pickerHealthCheckMs / 2),
+        no_traffic_interval: seconds(pickerHealthCheckMs / 2),
         unhealthy_threshold: 2,
         healthy_threshold: 1,
       },

@@ -1220,7 +1220,9 @@ static_resources:
       health_checks:
         - grpc_health_check: {}
           timeout: 2s
-          interval: 0.5s
+          interval: 1s
+          no_traffic_healthy_interval: 1s
+          unhealthy_interval: 0.5s
           no_traffic_interval: 0.5s
           unhealthy_threshold: 2
           healthy_threshold: 1
@@ -1257,7 +1259,9 @@ static_resources:
       health_checks:
         - grpc_health_check: {}
           timeout: 2s
-          interval: 0.5s
+          interval: 1s
+          no_traffic_healthy_interval: 1s
+          unhealthy_interval: 0.5s
           no_traffic_interval: 0.5s
           unhealthy_threshold: 2
           healthy_threshold: 1

@@ -1,6 +1,7 @@
 import type { Server as Listener, Socket } from 'node:net';
 import { Server, type UntypedHandleCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
+import { repeat } from '../common/chores.js';
 import type { Config } from '../common/config/schema.js';
 import { listen, serviceDefinition } from '../common/grpc.js';
 import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
@@ -75,10 +76,10 @@ function probeWhenSilent(socket: Socket): void {
  */
 function closeWhenSilent(socket: Socket): void {
   let [bytesRead, silentSeconds] = [0, 0];
-  const timer = setInterval(() => {
+  const stop = repeat(1000, () => {
     silentSeconds = socket.bytesRead === bytesRead ? silentSeconds + 1 : 0;
     ({ bytesRead } = socket);
     if (silentSeconds >= maxSilentSeconds) socket.destroy();
-  }, 1000);
-  socket.once('close', () => clearInterval(timer));
+  });
+  socket.once('close', stop);
 }

@@ -47,7 +47,7 @@ async function handOver({ server, team, extProc, discovery, accessLog, drainMs, 
   const drainedAtMs = performance.now() + drainMs;
   team.leave();
   // Until the Envoys have checked its health, they would only come back.
-  await sleep(2 * pickerHealthCheckMs);
+  await sleep(1.5 * pickerHealthCheckMs);
   server.refuseNewStreams();
   discovery.hangUp();
   await accessLog.hangUp();

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { msUntilTurn, tickMs } from '../chores.js';
 import { messageOf } from '../errors.js';
 import type { Logger } from '../logging.js';
 import { Serial } from '../serial.js';
@@ -20,7 +21,8 @@ interface SourceOptions extends LoadOptions {
   readonly checkHost: (config: Config) => Finding[];
 }
 
-const pollMs = 250;
+const pollMs = 3 * tickMs;
+const stillMs = 250;
 
 /** Envoy, the listeners and the stores took these at their start. */
 const startOnly = [
@@ -82,7 +84,8 @@ export class ConfigSource {
     const poll = async (previous: string): Promise<void> => {
       const signature = await this.#signature();
       if (signature === previous && signature !== this.#readSignature) await reload();
-      setTimeout(() => void poll(signature), pollMs).unref();
+      const waitMs = signature === this.#readSignature ? msUntilTurn(pollMs) : stillMs;
+      setTimeout(() => void poll(signature), waitMs).unref();
     };
     process.on('SIGHUP', () => void reload());
     void poll('');

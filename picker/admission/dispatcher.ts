@@ -155,6 +155,11 @@ export class Dispatcher {
     this.#room.lanes.get(lane)?.queue.refund(tenant, tokens - usedTokens);
   }
 
+  /** Whether no request waits, and the replica is under half full. */
+  isRoomy({ load }: Replica): boolean {
+    return this.#room.lanes.size === 0 && load.requests < load.freeSlots && (load.kvUsage ?? 0) < 0.5;
+  }
+
   /** Call after a scrape. */
   replicaChanged(replica: Replica): void {
     const { model } = replica.endpoint;

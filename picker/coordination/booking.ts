@@ -9,7 +9,8 @@ import type { ToCoordinator } from './messages.js';
 /** A picker that decides, as a requester reaches it. It may be the requester's own. */
 export interface Coordinator {
   readonly seed: number;
-  send(message: ToCoordinator): void;
+  /** One that can wait may go with the next, up to a tick later. They keep their order. */
+  send(message: ToCoordinator, canWait?: boolean): void;
 }
 
 export interface Assignment extends Pick {
@@ -27,6 +28,8 @@ export interface Desk {
   /** The open bookings, by their present numbers. */
   readonly bookings: Map<number, Booking>;
   nextId(): number;
+  /** Whether the model's coordinator has just said so. */
+  isRoomy(model: string | undefined): boolean;
 }
 
 /**
@@ -76,11 +79,12 @@ export class Booking {
   }
 
   end(): void {
+    const canWait = this.desk.isRoomy(this.#replica?.endpoint.model);
     if (this.#replica && this.#wasServed) this.desk.journal.add(this.#replica.endpoint, this.ticket);
     this.#replica = moveCount(this.#replica, undefined);
     this.#prefill = moveCount(this.#prefill, undefined);
     [this.#hasEnded, this.onAnswer] = [true, undefined];
-    this.takeBack('end');
+    this.takeBack('end', canWait);
   }
 
   answered(answer: Answer): void {
@@ -95,12 +99,12 @@ export class Booking {
     onAnswer?.(answer);
   }
 
-  takeBack(kind: 'end' | 'moved'): void {
+  takeBack(kind: 'end' | 'moved', canWait = false): void {
     if (!this.#held) return;
     const { id, by } = this.#held;
     this.#held = undefined;
     this.desk.bookings.delete(id);
-    by.send({ kind, id });
+    by.send({ kind, id }, canWait);
   }
 
   /** The number is new each time, so that a late answer from an earlier coordinator finds no booking. */

@@ -1,3 +1,4 @@
+import { msUntilTurn, tickMs } from '../../common/chores.js';
 import type { CancelTimer, Clock } from '../../common/clock.js';
 import type { Logger } from '../../common/logging.js';
 import type { Team } from './team.js';
@@ -11,8 +12,6 @@ interface Parts {
   readonly clock: Clock;
   readonly log: Logger;
 }
-
-const checkMs = 250;
 
 /** Pickers follow a new leader within seconds of each other. */
 const maxBehindMs = 10_000;
@@ -29,8 +28,9 @@ export class Duty {
   constructor(private readonly parts: Parts) {}
 
   start(): void {
+    const { clock } = this.parts;
     this.#review();
-    this.#cancelCheck = this.parts.clock.after(checkMs, () => this.start());
+    this.#cancelCheck = clock.after(msUntilTurn(tickMs, clock.nowMs()), () => this.start());
   }
 
   stop(): void {

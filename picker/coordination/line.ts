@@ -1,3 +1,4 @@
+import { msUntilTurn, tickMs } from '../../common/chores.js';
 import type { CancelTimer, Clock } from '../../common/clock.js';
 
 /** The sending end of an ordered stream to another picker. */
@@ -22,8 +23,6 @@ interface Handlers<Received> {
   onClosed(): void;
 }
 
-const tickMs = 200;
-
 /** Silence is counted in ticks and not in time, so that a picker which has stalled does not blame its peers. */
 const paces = {
   /** It hears beats five times a second, and gives up within one. */
@@ -35,6 +34,7 @@ const paces = {
 export class Line<Sent, Received> implements Receiver<Received> {
   #silentTicks = 0;
   #sentAtMs = -Infinity;
+  readonly #unhurried: Sent[] = [];
   #cancelTick: CancelTimer | undefined;
 
   constructor(
@@ -53,7 +53,13 @@ export class Line<Sent, Received> implements Receiver<Received> {
   send(message: Sent | Beat): void {
     if (!this.#cancelTick) return;
     this.#sentAtMs = this.clock.nowMs();
+    for (const earlier of this.#unhurried.splice(0)) this.wire.send(earlier);
     this.wire.send(message);
+  }
+
+  /** It goes before the next message, or at the next tick, and so does not wake the other end by itself. */
+  sendWithNext(message: Sent): void {
+    if (this.#cancelTick) this.#unhurried.push(message);
   }
 
   receive(messages: readonly Received[]): void {
@@ -69,16 +75,15 @@ export class Line<Sent, Received> implements Receiver<Received> {
     this.handlers.onClosed();
   }
 
-  /** All of a picker's lines tick together, since waking up costs more than a beat. */
   #awaitTick(): void {
-    const nowMs = this.clock.nowMs();
-    this.#cancelTick = this.clock.after(tickMs * (Math.round(nowMs / tickMs) + 1) - nowMs, () => {
+    this.#cancelTick = this.clock.after(msUntilTurn(tickMs, this.clock.nowMs()), () => {
       this.#silentTicks++;
       if (this.hasFallenSilent) {
         this.closed();
         return;
       }
-      if (this.clock.nowMs() - this.#sentAtMs > paces[this.end].beatAfterMs) this.send({ kind: 'beat' });
+      const isQuiet = this.clock.nowMs() - this.#sentAtMs > paces[this.end].beatAfterMs;
+      if (isQuiet || this.#unhurried.length > 0) this.send({ kind: 'beat' });
       this.#awaitTick();
     });
   }

@@ -89,6 +89,8 @@ export const toRequester = z.discriminatedUnion('kind', [
     cacheDecision: z.enum(cacheDecisions),
     cachedTokens: z.number(),
     wantsFirstToken: z.boolean(),
+    /** The model has so much room that no decision hangs on the end of a request. */
+    isRoomy: z.boolean().optional(),
     charge: charge.optional(),
   }),
   z.object({ kind: z.literal('rejection'), id, reason: z.enum(['full', 'displaced', 'ttl', 'no_endpoint']) }),

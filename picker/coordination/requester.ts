@@ -15,11 +15,16 @@ const replay = { entries: 128, everyMs: 10 };
 /** A picker may wait a second for Envoy before it adopts a snapshot that another has in force already. */
 const snapshotSkewMs = 1500;
 
+/** How long a coordinator is believed when it says that a model has room to spare. */
+const roomyMs = 250;
+
 /** The requester's side: it sends each ticket to its model's coordinator, and moves them all when that changes. */
 export class Requester {
   readonly #desk: Desk;
   /** Dispatches to replicas that this picker does not have. */
   readonly #premature = new Set<Said<'dispatch'>>();
+  /** By model. */
+  readonly #roomyUntilMs = new Map<string | undefined, number>();
   #candidates: readonly Coordinator[];
   /** As of the last `rebalance`, by model. */
   #coordinators = new Map<string, Coordinator>();
@@ -31,7 +36,12 @@ export class Requester {
     private readonly own: Coordinator,
   ) {
     let lastId = 0;
-    this.#desk = { journal: new Journal(), bookings: new Map(), nextId: () => ++lastId };
+    this.#desk = {
+      journal: new Journal(),
+      bookings: new Map(),
+      nextId: () => ++lastId,
+      isRoomy: (model) => clock.nowMs() < (this.#roomyUntilMs.get(model) ?? -Infinity),
+    };
     this.#candidates = [own];
   }
 
@@ -53,6 +63,8 @@ export class Requester {
     } else if (!isDeadEnd) {
       // Only the coordinator hears of successes, so a breaker here would stay open for ever.
       if (answer.kind === 'dispatch') answer.replicas[0].health.succeeded();
+      if (answer.kind === 'dispatch' && message.kind === 'dispatch')
+        this.#roomyUntilMs.set(answer.replicas[0].endpoint.model, this.clock.nowMs() + (message.isRoomy ? roomyMs : 0));
       booking.answered(answer);
     } else if (message.kind === 'dispatch') {
       this.#awaitSnapshot(message);
@@ -71,13 +83,14 @@ export class Requester {
   /** The request may have been another picker's. */
   report({ model, replica, ending, charge, usage }: Pick<Outcome, Reported>): void {
     if (!replica && !charge) return;
-    this.coordinatorOf(model).send({
+    const outcome: Said<'outcome'> = {
       kind: 'outcome',
       replica: replica && { id: replica.id, address: replica.address },
       ending,
       charge,
       usedTokens: (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0),
-    });
+    };
+    this.coordinatorOf(model).send(outcome, ending === 'completed' && this.#desk.isRoomy(model));
   }
 
   coordinatorOf(model: string | undefined): Coordinator {
@@ -87,6 +100,7 @@ export class Requester {
   /** Call when the pickers that can coordinate have changed, and after a new snapshot. */
   rebalance(candidates = this.#candidates): void {
     this.#candidates = candidates;
+    this.#roomyUntilMs.clear();
     const before = this.#coordinators;
     this.#coordinators = new Map([...this.fleet.snapshot.models.keys()].map((one) => [one, this.coordinatorOf(one)]));
     for (const [model, to] of this.#coordinators) {

@@ -74,7 +74,7 @@ export class Session {
     const withdraw = this.dispatcher.decide(ticket, (decision) => {
       this.#waiting.delete(id);
       if (decision.kind === 'dispatch') this.#leases.set(id, decision.lease);
-      this.reply(answerOf(id, decision));
+      this.reply(answerOf(id, decision, this.dispatcher));
     });
     if (withdraw) this.#waiting.set(id, withdraw);
   }
@@ -95,7 +95,7 @@ export class Session {
   }
 }
 
-function answerOf(id: number, decision: Decision): ToRequester {
+function answerOf(id: number, decision: Decision, dispatcher: Dispatcher): ToRequester {
   if (decision.kind === 'rejection') return { ...decision, id };
   const { replicas, prefill, cacheDecision, charge, lease } = decision;
   return {
@@ -106,6 +106,7 @@ function answerOf(id: number, decision: Decision): ToRequester {
     cacheDecision,
     cachedTokens: lease.cachedTokens,
     wantsFirstToken: lease.wantsFirstToken,
+    isRoomy: dispatcher.isRoomy(replicas[0]),
     charge,
   };
 }

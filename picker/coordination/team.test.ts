@@ -166,6 +166,33 @@ test('a withdrawn replica is reported as busy by the picker that has a request o
   expect(a.fleet.retired).toEqual([]);
 });
 
+test('with room to spare, the end of a request goes with the next ticket, or within a tick', () => {
+  const { clock, coordinator, a, book } = start([{ max_concurrency: 8 }]);
+  book(a).booking.end();
+  clock.advance(5);
+  expect(leasesOf(coordinator)).toBe(1);
+  book(a).booking.end();
+  expect(leasesOf(coordinator)).toBe(1);
+  clock.advance(205);
+  expect(leasesOf(coordinator)).toBe(0);
+});
+
+test.each([
+  { when: 'the replica is half full', others: 3, runsMs: 0 },
+  { when: 'the word of room is old', others: 0, runsMs: 250 },
+  { when: 'a request waits', others: 0, runsMs: 0, isOtherFull: true },
+])('the end of a request is told at once when $when', ({ others, runsMs, isOtherFull }) => {
+  const { clock, coordinator, a, b, book } = start([{ max_concurrency: 8 }, { max_concurrency: 1 }]);
+  for (let i = 0; i < others; i++) book(b, { pinnedReplica: 'r0' });
+  if (isOtherFull) expect([1, 2].map(() => replicaIn(book(b, { pinnedReplica: 'r1' })))).toEqual(['r1', undefined]);
+  const { booking } = book(a, { pinnedReplica: 'r0' });
+  clock.advance(runsMs);
+  const before = leasesOf(coordinator);
+  booking.end();
+  clock.advance(5);
+  expect(leasesOf(coordinator)).toBe(before - 1);
+});
+
 test('models share a key exactly when fallbacks connect them, in whatever order they are listed', () => {
   const listed = Object.entries({ a: [], b: ['c'], c: [], d: ['c', 'e'], e: ['d'], f: ['f'] });
   const keys = coordinationKeys(new Map(listed));

@@ -91,7 +91,10 @@ export class Team {
           onContact('self');
           line.closed();
         } else {
-          peer ??= { seed: message.seed, send: (sent) => line.send(sent) };
+          peer ??= {
+            seed: message.seed,
+            send: (sent, canWait) => (canWait ? line.sendWithNext(sent) : line.send(sent)),
+          };
           this.#peers.set(peer, message);
           this.#rebalance();
           onContact(message.isAvailable ? 'available' : 'unavailable');

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { repeat } from '../../common/chores.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
 import type { Conversation } from '../../common/grpc-client.js';
@@ -62,7 +63,7 @@ export class ControlLink {
       maxPauseMs: reconnectMs,
       signal: this.#stopping.signal,
     });
-    setInterval(() => void this.#deliver(), batchMs).unref();
+    repeat(batchMs, () => void this.#deliver());
     await until(() => this.isSynced || this.#hasFailed, 5000);
   }
 

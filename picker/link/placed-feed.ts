@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { create, fromJson, type JsonValue, toJson } from '@bufbuild/protobuf';
 import { z } from 'zod';
+import { repeat, tickMs } from '../../common/chores.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
 import type { Conversation } from '../../common/grpc-client.js';
@@ -28,7 +29,7 @@ interface Picker {
 }
 
 const reconnectMs = 250;
-const observeMs = 250;
+const observeMs = 2 * tickMs;
 
 /** The replicas that control has placed. A copy on disk serves a picker that starts while control is down. */
 export class PlacedFeed {
@@ -68,7 +69,7 @@ export class PlacedFeed {
       lastSent = text;
     };
     tell();
-    const timer = setInterval(tell, observeMs).unref();
+    const stopTelling = repeat(observeMs, tell);
     try {
       for await (const next of stream.received) {
         this.placed = merged(this.placed, next);
@@ -80,7 +81,7 @@ export class PlacedFeed {
         tell();
       }
     } finally {
-      clearInterval(timer);
+      stopTelling();
       this.isSynced = false;
       // Only control can wake a model. One that is already starting may be served by the next leader.
       const waking = this.placed.waking.filter(({ startedAtMs }) => startedAtMs !== undefined);

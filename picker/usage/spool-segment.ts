@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync, fsync, openSync, writeSync } from 'node:fs';
-import { readFile, rm } from 'node:fs/promises';
+import { readFile, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../../common/errors.js';
 import { segmentHeader } from '../../common/usage-record.js';
@@ -62,7 +62,8 @@ export class SpoolSegment {
       : (written.slice(0, written.lastIndexOf('\n') + 1) || segmentHeader) + this.unwritten;
   }
 
+  /** It rejects if the disk never took a line. */
   remove(): Promise<void> {
-    return rm(this.#path, { force: true });
+    return unlink(this.#path);
   }
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { repeat } from '../../../common/chores.js';
 import { chunksOf } from '../../../common/chunks.js';
 import type { Clock } from '../../../common/clock.js';
 import { messageOf, UserError } from '../../../common/errors.js';
@@ -47,10 +48,7 @@ export class SharedCounters implements Counters {
   readonly #share: Share;
   /** They come many at a time, and no request waits for them, so they share calls. */
   readonly #settled: (HoldId & { readonly used: Used })[] = [];
-  readonly #timers = [
-    setInterval(() => this.#renew(), renewMs).unref(),
-    setInterval(() => this.#tidy(), tidyMs).unref(),
-  ];
+  readonly #chores = [repeat(renewMs, () => this.#renew()), repeat(tidyMs, () => this.#tidy())];
   /** A connection was replaced, perhaps with no call failing, and the server behind it may lack some of what it was told. */
   #mayHaveLost = false;
   #isRecovering = false;
@@ -111,7 +109,7 @@ export class SharedCounters implements Counters {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const timer of this.#timers) clearInterval(timer);
+    for (const stop of this.#chores) stop();
     this.#sendSettled();
     await Promise.all(this.#calls);
     this.parts.redis.close();
