@@ -6,3 +6,8 @@ export function formatBytes(bytes: number): string {
   const power = Math.min(units.length - 1, Math.floor(Math.log10(Math.max(1, rounded)) / 3));
   return `${rounded / 1000 ** power} ${units[power] ?? ''}`;
 }
+
+/** A view, not a copy. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}

@@ -9,7 +9,7 @@ import { EndpointFeed, PlacedSchema } from '../proto/gen/llmgw/v1/endpoint_feed_
 import { scratchFolder } from '../test/harness/command.js';
 import { underEpoch } from './epoch.js';
 import { Follower } from './follower.js';
-import { listen, serviceDefinition } from './grpc.js';
+import { acceptorOf, listen, serviceDefinition } from './grpc.js';
 import { packagePath } from './package.js';
 
 const patiently = { timeout: 60_000 };
@@ -23,7 +23,7 @@ async function leader(address, epoch: number, versions: number[]) {
     for (const version of versions) stream.write(create(PlacedSchema, { version }));
   });
   server.addService(serviceDefinition(EndpointFeed), { watch });
-  await listen(server, 'test', { listen: address });
+  await listen(acceptorOf(server), 'test', { listen: address });
   onTestFinished(() => server.forceShutdown());
   return seen;
 }

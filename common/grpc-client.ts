@@ -14,8 +14,9 @@ import {
 } from '@bufbuild/protobuf';
 import { ChannelCredentials, Client, type Metadata } from '@grpc/grpc-js';
 import { type Address, formatAddress } from './address.js';
+import { asBuffer } from './bytes.js';
 import type { MutualTls } from './config/schema.js';
-import { asBuffer, linkOptions, pathOf } from './grpc.js';
+import { linkOptions, pathOf } from './grpc.js';
 
 /** Without a key, it only checks the server. */
 interface Pems {

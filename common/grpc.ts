@@ -3,9 +3,10 @@ import { createServer, type Server as Listener } from 'node:net';
 import { type DescMethod, type DescService, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
 import { type Server, ServerCredentials, type ServiceDefinition } from '@grpc/grpc-js';
 import { type Address, cannotListen } from './address.js';
+import { asBuffer } from './bytes.js';
 import type { MutualTls } from './config/schema.js';
 import { isNodeCertificate } from './pki/identity.js';
-import { type ChooseServer, tlsListener } from './tls-listener.js';
+import { type Acceptor, type ChooseAcceptor, tlsListener } from './tls-listener.js';
 
 /**
  * Lets grpc-js serve a service that protobuf-es describes. Handlers go by the methods' lower-camel-case names, and answer with a
@@ -36,11 +37,6 @@ export function pathOf({ parent, name }: DescMethod): string {
   return `/${parent.typeName}/${name}`;
 }
 
-/** A view, not a copy. */
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-}
-
 /** For both ends of a long stream. Only a ping finds a peer that is frozen or cut off. */
 export const linkOptions = {
   'grpc.keepalive_time_ms': 5000,
@@ -48,26 +44,26 @@ export const linkOptions = {
   'grpc.max_receive_message_length': 64 * 2 ** 20,
 };
 
+export function acceptorOf(server: Server): Acceptor {
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  return (socket) => injector.injectConnection(socket);
+}
+
 /**
- * Starts a server that has its services. `setting` names the address in the config. With TLS, `choose` says which server a
- * client gets. Unless it is given, only a trusted client gets one, and no node: a node must not pose as a picker or as Envoy.
+ * `setting` names the address in the config. With TLS, `choose` says which acceptor a client gets. Unless it is given, only a
+ * trusted client gets one, and no node: a node must not pose as a picker or as Envoy.
  */
 export async function listen(
-  server: Server,
+  accept: Acceptor,
   setting: string,
   { listen: address, tls }: { listen: Address; tls?: MutualTls },
-  choose: ChooseServer = (certificate) => (certificate && !isNodeCertificate(certificate) ? server : undefined),
+  choose: ChooseAcceptor = (certificate) => (certificate && !isNodeCertificate(certificate) ? accept : undefined),
 ): Promise<Listener> {
   try {
-    const listener = tls ? tlsListener(tls, choose) : plainListener(server);
+    const listener = tls ? tlsListener(tls, choose) : createServer({ noDelay: true }, accept);
     await once(listener.listen(address.port, address.host), 'listening');
     return listener;
   } catch (cause) {
     throw cannotListen(setting, address, cause);
   }
-}
-
-function plainListener(server: Server): Listener {
-  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
-  return createServer({ noDelay: true }, (socket) => injector.injectConnection(socket));
 }

@@ -1,27 +1,27 @@
 import type { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { createServer, type SecureContextOptions, type Server as Listener } from 'node:tls';
-import { type Server, ServerCredentials } from '@grpc/grpc-js';
 import type { MutualTls } from './config/schema.js';
 
+/** Takes over a connection. */
+export type Acceptor = (socket: Socket) => void;
+
 /** It is given the client's certificate only if the authority vouches for that. */
-export type ChooseServer = (certificate: X509Certificate | undefined) => Server | undefined;
+export type ChooseAcceptor = (certificate: X509Certificate | undefined) => Acceptor | undefined;
 
 const reloadMs = 1000;
 
 /**
- * Ends TLS itself, and hands each connection to the gRPC server that `choose` names for its client, or closes it. So a
+ * Ends TLS itself, and hands each connection to the acceptor that `choose` names for its client, or closes it. So a
  * certificate is judged once for a connection, not for each call.
  */
-export function tlsListener(files: MutualTls, choose: ChooseServer): Listener {
-  const injectors = new Map<Server, ReturnType<Server['createConnectionInjector']>>();
+export function tlsListener(files: MutualTls, choose: ChooseAcceptor): Listener {
   const options = { ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
   const listener = createServer({ ...readContext(files), ...options, noDelay: true }, (socket) => {
-    const server = choose(socket.authorized ? socket.getPeerX509Certificate() : undefined);
-    if (!server) return void socket.destroy();
-    const injector = injectors.get(server) ?? server.createConnectionInjector(ServerCredentials.createInsecure());
-    injectors.set(server, injector);
-    injector.injectConnection(socket);
+    const accept = choose(socket.authorized ? socket.getPeerX509Certificate() : undefined);
+    if (accept) accept(socket);
+    else socket.destroy();
   });
   listener.on('tlsClientError', (_, socket) => socket.destroy());
   followFiles(listener, files);

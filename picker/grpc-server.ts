@@ -3,27 +3,27 @@ import { Server, type UntypedHandleCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { repeat } from '../common/chores.js';
 import type { Config } from '../common/config/schema.js';
-import { listen, serviceDefinition } from '../common/grpc.js';
+import { acceptorOf, listen, serviceDefinition } from '../common/grpc.js';
+import type { Acceptor } from '../common/tls-listener.js';
 import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
 import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
 import { ExternalProcessor } from '../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
-import { Coordination } from '../proto/gen/llmgw/v1/coordination_pb.js';
 import { Progress } from '../proto/gen/llmgw/v1/progress_pb.js';
+import { firstByte } from './coordination/json-lines.js';
 
 interface Handlers {
   readonly process: UntypedHandleCall;
   readonly firstToken: UntypedHandleCall;
   readonly streamAccessLogs: UntypedHandleCall;
   readonly streamAggregatedResources: UntypedHandleCall;
-  readonly talk: UntypedHandleCall;
 }
 
-const services = [ExternalProcessor, AccessLogService, AggregatedDiscoveryService, Progress, Coordination];
+const services = [ExternalProcessor, AccessLogService, AggregatedDiscoveryService, Progress];
 
 /** Envoy pings a picker every second, and peers speak more often. */
 const maxSilentSeconds = 10;
 
-/** Serves all that Envoy and the other pickers ask of a picker, and health, on one port. Only the process's end closes it. */
+/** Serves all that Envoy asks of a picker, and health, on one port, which the other pickers call too. Only the process's end closes it. */
 export class GrpcServer {
   isServing = false;
   readonly #server: Server;
@@ -46,8 +46,9 @@ export class GrpcServer {
       this.#server.addService(serviceDefinition(service, config.picker.drop_in.enabled), { ...handlers });
   }
 
-  async listen(): Promise<void> {
-    this.#listener = await listen(this.#server, 'picker.listen', this.config.picker);
+  async listen(acceptPeer: Acceptor): Promise<void> {
+    const accept = byFirstByte(acceptPeer, acceptorOf(this.#server));
+    this.#listener = await listen(accept, 'picker.listen', this.config.picker);
     this.#listener.on('connection', this.config.picker.drop_in.enabled ? probeWhenSilent : closeWhenSilent);
   }
 
@@ -63,6 +64,16 @@ export class GrpcServer {
     this.#listener?.close();
     this.#server.tryShutdown(() => undefined);
   }
+}
+
+function byFirstByte(acceptPeer: Acceptor, acceptGrpc: Acceptor): Acceptor {
+  return (socket) => {
+    socket.on('error', () => socket.destroy());
+    socket.once('data', (first: Buffer) => {
+      socket.pause().unshift(first);
+      (first[0] === firstByte ? acceptPeer : acceptGrpc)(socket);
+    });
+  };
 }
 
 /** An Envoy that we did not configure need not ping, and is silent for as long as its requests are. */

@@ -1,4 +1,4 @@
-#!/usr/bin/env node
+#!/usr/bin/env -S node --no-memory-reducer
 import { randomInt } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import type { sendUnaryData } from '@grpc/grpc-js';
@@ -149,7 +149,6 @@ async function run(options: Options): Promise<void> {
     process: extProc.serve.bind(extProc),
     streamAggregatedResources: discovery.serve.bind(discovery),
     streamAccessLogs: accessLog.serve.bind(accessLog),
-    talk: peers.serve.bind(peers),
     firstToken: ({ request }: { request: FirstTokenRequest }, reply: sendUnaryData<FirstTokenResponse>) => {
       requester.firstToken(request.notice);
       reply(null, create(FirstTokenResponseSchema));
@@ -161,7 +160,7 @@ async function run(options: Options): Promise<void> {
     registry,
     () => server.isServing && isInStep(),
   );
-  await server.listen();
+  await server.listen(peers.serve.bind(peers));
   await peers.start();
   // A coordinator that has not seen the engines' load would take a busy fleet for an idle one.
   if (peers.hasAny) await until(() => scraper.hasSeenAll, 1000);

@@ -95,7 +95,7 @@ export const envoy = is.section({
 export const picker = is.section({
   listen: is.listenAddress
     .prefault('127.0.0.1:9002')
-    .describe('gRPC, for Envoy and other pickers. Off loopback it needs `picker.tls` or `insecure_listen`.'),
+    .describe('For Envoy, by gRPC, and for other pickers. Off loopback it needs `picker.tls` or `insecure_listen`.'),
   metrics_listen: is.listenAddress
     .prefault('127.0.0.1:9091')
     .describe('`/metrics`, `/healthz` and `/readyz`. Off loopback it needs `insecure_metrics_listen`.'),

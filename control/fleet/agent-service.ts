@@ -5,7 +5,7 @@ import type { Config } from '../../common/config/schema.js';
 import { underEpoch } from '../../common/epoch.js';
 import { messageOf } from '../../common/errors.js';
 import { idPattern } from '../../common/fleet/names.js';
-import { linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
+import { acceptorOf, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import type { Logger } from '../../common/logging.js';
 import { commonNameOf, fingerprintOf, isNodeCertificate } from '../../common/pki/identity.js';
 import {
@@ -55,8 +55,9 @@ export class AgentService {
       connect: (stream: AgentStream) =>
         refuse(stream, "this needs a node's certificate, in date and from control's authority"),
     });
-    await listen(forNodes, 'agent_listen', { listen: agent_listen, tls }, (certificate) =>
-      certificate && isNodeCertificate(certificate) ? forNodes : forStrangers,
+    const [acceptNode, acceptStranger] = [acceptorOf(forNodes), acceptorOf(forStrangers)];
+    await listen(acceptNode, 'agent_listen', { listen: agent_listen, tls }, (certificate) =>
+      certificate && isNodeCertificate(certificate) ? acceptNode : acceptStranger,
     );
   }
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
 import { underEpoch } from '../../common/epoch.js';
-import { linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
+import { acceptorOf, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import { readSegment } from '../../common/usage-record.js';
 import { CacheFeed as CacheService } from '../../proto/gen/llmgw/v1/cache_feed_pb.js';
 import { EndpointFeed as FeedService } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
@@ -38,7 +38,7 @@ export class LinkService {
     server.addService(serviceDefinition(PickerLink), { connect: underEpoch(epoch, this.#serve.bind(this)) });
     server.addService(serviceDefinition(FeedService), { watch: underEpoch(epoch, feed.serve.bind(feed)) });
     server.addService(serviceDefinition(CacheService), { watchCaches: underEpoch(epoch, caches.serve.bind(caches)) });
-    await listen(server, 'control.listen', config);
+    await listen(acceptorOf(server), 'control.listen', config);
     void this.#keepUp();
     return server;
   }

@@ -1,14 +1,12 @@
 import { lookup } from 'node:dns/promises';
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { type Address, formatAddress, locally } from '../../common/address.js';
 import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
-import { converse } from '../../common/grpc-client.js';
 import type { Logger } from '../../common/logging.js';
 import { until } from '../../common/until.js';
-import { type Batch, Coordination } from '../../proto/gen/llmgw/v1/coordination_pb.js';
-import { batched, readBatch } from './batches.js';
+import { dial, readInto, wireTo } from './json-lines.js';
 import { toCoordinator, toRequester } from './messages.js';
 import type { Contact, Team } from './team.js';
 
@@ -33,7 +31,7 @@ const redialMs = 250;
 const lookupMs = 2000;
 const maxTargets = 256;
 
-/** Carries the team's lines over gRPC. It finds the other pickers as Envoy does, so that it needs neither control nor Redis. */
+/** Connects the team's lines. It finds the other pickers as Envoy does, so that it needs neither control nor Redis. */
 export class Peers {
   #listed: readonly Address[] = [];
   /** By address and port. */
@@ -59,23 +57,11 @@ export class Peers {
     this.#listed = listed;
   }
 
-  serve(stream: ServerDuplexStream<Batch, Batch>): void {
-    const line = this.parts.team.accepted(
-      batched(
-        (batch) => stream.writable && stream.write(batch),
-        () => stream.end(),
-      ),
+  serve(socket: Socket): void {
+    const { team, log } = this.parts;
+    readInto(team.accepted(wireTo(socket)), socket, toCoordinator).catch((error: unknown) =>
+      log.error({ err: error }, 'cannot follow what another picker says'),
     );
-    const close = (): void => line.closed();
-    stream.on('end', close).on('cancelled', close);
-    stream.on('data', (batch: Batch) => {
-      try {
-        line.receive(readBatch(toCoordinator, batch));
-      } catch (error) {
-        this.parts.log.error({ err: error }, 'cannot follow what another picker says');
-        close();
-      }
-    });
   }
 
   async #keepFresh(): Promise<never> {
@@ -131,7 +117,7 @@ export class Peers {
     };
 
     while (isWanted()) {
-      const cause = await this.#talk(target, onContact).then(() => 'the line is closed or silent', messageOf);
+      const cause = await this.#talk(target, onContact).catch(messageOf);
       if (!isWanted()) return;
       target.contact = 'lost';
       if (performance.now() > complainAtMs) {
@@ -142,20 +128,13 @@ export class Peers {
     }
   }
 
-  #talk(target: Target, onContact: (contact: Contact) => void): Promise<void> {
+  /** Resolves with the cause of its end. */
+  async #talk(target: Target, onContact: (contact: Contact) => void): Promise<string> {
     const { team, tls } = this.parts;
-    return converse({ address: target.address, name: target.name, tls }, Coordination.method.talk, (stream) => {
-      return new Promise<void>((resolve, reject) => {
-        const line = team.dialled(
-          batched((batch) => stream.send(batch), resolve),
-          onContact,
-        );
-        const hangUp = (target.hangUp = () => line.closed());
-        const listen = async (): Promise<void> => {
-          for await (const batch of stream.received) line.receive(readBatch(toRequester, batch));
-        };
-        void listen().catch(reject).finally(hangUp);
-      });
-    });
+    const socket = dial(target.address, target.name, tls);
+    const line = team.dialled(wireTo(socket), onContact);
+    target.hangUp = () => line.closed();
+    const error = await readInto(line, socket, toRequester);
+    return error?.message ?? 'the line is closed or silent';
   }
 }

@@ -1,6 +1,6 @@
 // Which headers cross the gateway, in each direction.
 import { pathOfApi, traceHeaders } from '../../common/envoy-contract.js';
-import { asBuffer } from '../../common/grpc.js';
+import { asBuffer } from '../../common/bytes.js';
 import type { HttpHeaders } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import type { Assignment } from '../coordination/booking.js';
 import type { Endpoint } from '../endpoints/endpoint.js';

@@ -1,5 +1,5 @@
 import { destination, pickerNamespace, queueGraceMs } from '../../common/envoy-contract.js';
-import { asBuffer } from '../../common/grpc.js';
+import { asBuffer } from '../../common/bytes.js';
 import type { ProcessingRequest } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { encodeNote } from '../usage/request-note.js';
 import type { Exchange } from './exchange.js';

@@ -65,7 +65,7 @@ const promptDecisionMs = 250;
 /**
  * A request's way from its body to a replica: limits, the queue and the decision. It keeps the body no longer than that.
  *
- * On this path no object begins with a spread and then adds a key: Node 20 would make a new hidden class each time.
+ * On the usual path no object begins with a spread and then adds a key: Node 20 would make a new hidden class each time.
  */
 export class Passage {
   note: RequestNote = {};

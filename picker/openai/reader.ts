@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { asBuffer } from '../../common/grpc.js';
+import { asBuffer } from '../../common/bytes.js';
 import { packagePath } from '../../common/package.js';
 import { sum } from '../../common/sum.js';
 import { type Refusal, refuse } from './refusal.js';

@@ -1,7 +1,6 @@
 import type { z } from 'zod';
 import { mix } from '../../common/random.js';
 import { VirtualClock } from '../../common/virtual-clock.js';
-import { readBatch } from '../../picker/coordination/batches.js';
 import type { Receiver, Wire } from '../../picker/coordination/line.js';
 import { toCoordinator, toRequester } from '../../picker/coordination/messages.js';
 import { Team } from '../../picker/coordination/team.js';
@@ -68,7 +67,7 @@ export class VirtualTeam {
       if (!isBroken) this.clock.after(latencyMs, deliver);
     };
     const wire = <Sent>(schema: z.ZodType<Sent>, end: () => Receiver<Sent>, onClose?: () => void): Wire<Sent> => ({
-      send: (message) => carry(() => end().receive(readBatch(schema, { json: JSON.stringify([message]) }))),
+      send: (message) => carry(() => end().receive([schema.parse(JSON.parse(JSON.stringify(message)))])),
       close() {
         carry(() => end().closed());
         onClose?.();

@@ -1,6 +1,6 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { destination, pickerReplyDetails } from '../../../common/envoy-contract.js';
-import { asBuffer } from '../../../common/grpc.js';
+import { asBuffer } from '../../../common/bytes.js';
 import type {
   HttpHeaders,
   ProcessingRequest,

@@ -41,7 +41,6 @@ const server = new GrpcServer(config, {
   streamAggregatedResources: discovery.serve.bind(discovery),
   streamAccessLogs: ignore,
   firstToken: ignore,
-  talk: ignore,
 });
-await server.listen();
+await server.listen((peer) => peer.destroy());
 server.setServing(true);

@@ -1,0 +1,71 @@
+// Between pickers, each message is a line of JSON on a plain or TLS socket. As gRPC, carrying it cost more than acting on it.
+import { readFileSync } from 'node:fs';
+import { connect, isIP, type Socket } from 'node:net';
+import { checkServerIdentity, connect as connectWithTls } from 'node:tls';
+import type { z } from 'zod';
+import type { Address } from '../../common/address.js';
+import type { MutualTls } from '../../common/config/schema.js';
+import type { Receiver, Wire } from './line.js';
+
+/** It tells a picker's connection from Envoy's, which begins with HTTP/2's preface. */
+export const firstByte = '{'.charCodeAt(0);
+
+/** The ticket of a prompt with a million tokens takes under a tenth of this. */
+export const maxLineLength = 16 * 2 ** 20;
+
+/** `name` is what the other's certificate must have. */
+export function dial(address: Address, name: string, tls: MutualTls | undefined): Socket {
+  if (!tls) return connect(address).setNoDelay();
+  return connectWithTls({
+    ...address,
+    ca: readFileSync(tls.ca),
+    cert: readFileSync(tls.cert),
+    key: readFileSync(tls.key),
+    servername: isIP(name) === 0 ? name : undefined,
+    checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+  }).setNoDelay();
+}
+
+/** All that is said in one turn of the event loop goes in one write. */
+export function wireTo<Sent>(socket: Socket): Wire<Sent> {
+  let pending = '';
+  const flush = (): void => {
+    if (socket.writable) socket.write(pending);
+    pending = '';
+  };
+  return {
+    send(message) {
+      if (pending === '') setImmediate(flush);
+      pending += `${JSON.stringify(message)}\n`;
+    },
+    close: () => void socket.destroy(),
+  };
+}
+
+/** Resolves when the socket closes, with the error if it broke. It rejects if a message cannot be followed. */
+export function readInto<Received>(
+  receiver: Receiver<Received>,
+  socket: Socket,
+  schema: z.ZodType<Received>,
+): Promise<Error | undefined> {
+  let unfinished = '';
+  const read = (text: string): void => {
+    const lines = text.split('\n');
+    lines[0] = unfinished + (lines[0] ?? '');
+    unfinished = lines.pop() ?? '';
+    if (unfinished.length > maxLineLength) throw new Error(`a message is over ${maxLineLength} characters`);
+    receiver.receive(lines.map((line) => schema.parse(JSON.parse(line))));
+  };
+  return new Promise<Error | undefined>((resolve, reject) => {
+    socket.on('error', resolve).on('close', () => resolve(undefined));
+    socket.setEncoding('utf8').on('data', (text: string) => {
+      try {
+        read(text);
+      } catch (error) {
+        reject(error as Error);
+        socket.destroy();
+      }
+    });
+    socket.resume();
+  }).finally(() => receiver.closed());
+}
