@@ -53,6 +53,7 @@ export function pickerPart({ config, configFile, dataDir, auth, redis, peers }: 
     },
     command: process.execPath,
     args: [
+      '--no-memory-reducer', // See picker/heap.ts.
       packagePath('dist/picker/main.js'),
       ...['--config', configFile, '--data-dir', join(dataDir, ports.name)],
       ...['--control', (picker.control ?? [locally(control.listen)]).map(formatAddress).join()],

@@ -21,7 +21,7 @@ export const floor: Contender = {
     writeFileSync(file, JSON.stringify({ ...ports, models }));
 
     const script = packagePath('test/bench/contenders/do-nothing-picker.ts');
-    const picker = new Command(process.execPath, [...process.execArgv, script, file]);
+    const picker = new Command(process.execPath, [...process.execArgv, '--no-memory-reducer', script, file]);
     const proxy = new Command(envoy, envoyFlags(renderBootstrap((await loadConfig(file)).config)));
     return untilServing([picker, proxy], {
       target: { urls: [`http://${listen}`], model },

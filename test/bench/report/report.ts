@@ -47,25 +47,17 @@ export function asMarkdown({ host, effort, results, findings, judgesTimings }: R
 
 /** CPU per request for the two paced streams, of the contenders that took the whole load. */
 export function asChart({ results }: Report): string {
-  const panels = results.flatMap(({ scenario: { name, traffic, contenders }, series }) =>
-    (name === 'streamed' ? traffic : []).map((kind) => ({
-      title: `CPU per request: ${kind.name}`,
-      bars: contenders
-        .filter((one) => one !== direct && one.rateShare === undefined)
-        .map((one) => {
-          const value = median(
-            cpuMsPerRequest(
-              seriesOf(
-                series.filter(({ traffic }) => traffic === kind),
-                one.name,
-              ),
-            ),
-          );
-          return { label: one.name, value, text: ms(value), isOurs: one === llmgw };
-        })
-        .sort((a, b) => a.value - b.value),
-    })),
-  );
+  const panels = results.flatMap(({ scenario: { name, traffic, contenders }, series }) => {
+    const charted = contenders.filter((one) => one !== direct && one.rateShare === undefined);
+    return (name === 'streamed' ? traffic : []).map((kind) => {
+      const all = series.filter((one) => one.traffic === kind);
+      const bars = charted.map((one) => {
+        const value = median(cpuMsPerRequest(seriesOf(all, one.name)));
+        return { label: one.name, value, text: ms(value), isOurs: one === llmgw };
+      });
+      return { title: `CPU per request: ${kind.name}`, bars: bars.sort((a, b) => a.value - b.value) };
+    });
+  });
   return barChart(panels);
 }
 
