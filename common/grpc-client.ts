@@ -26,7 +26,7 @@ interface Pems {
 }
 
 /** A channel of its own. A shared one would back off for minutes, and keep a certificate that has been replaced. */
-function dial(address: Address, pems: Pems | undefined, certifiedName = address.host): Client {
+function dial(address: Address, pems: Pems | undefined): Client {
   const options = {
     ...linkOptions,
     'grpc.use_local_subchannel_pool': 1,
@@ -38,7 +38,7 @@ function dial(address: Address, pems: Pems | undefined, certifiedName = address.
   // TLS forbids an IP address as the server's name, which grpc-js would send. The certificate is still checked for the address.
   const name = isIP(address.host) === 0 ? {} : { 'grpc.ssl_target_name_override': 'llmgw' };
   const credentials = ChannelCredentials.createSsl(pems.ca, pems.key, pems.cert, {
-    checkServerIdentity: (_, certificate) => checkServerIdentity(certifiedName, certificate),
+    checkServerIdentity: (_, certificate) => checkServerIdentity(address.host, certificate),
   });
   return new Client(formatAddress(address), credentials, { ...options, ...name });
 }
@@ -78,20 +78,17 @@ export interface Conversation<Sent extends DescMessage, Received extends DescMes
 interface Callee {
   readonly address: Address;
   readonly tls: MutualTls | undefined;
-  /** What its certificate must name, if not the address. */
-  readonly name?: string;
 }
 
 /** Holds one stream, on a connection of its own, for as long as `talk` runs. */
 export async function converse<Sent extends DescMessage, Received extends DescMessage>(
-  { address, tls, name }: Callee,
+  { address, tls }: Callee,
   method: DescMethodBiDiStreaming<Sent, Received>,
   talk: (conversation: Conversation<Sent, Received>) => Promise<void>,
 ): Promise<void> {
   const client = dial(
     address,
     tls && { ca: readFileSync(tls.ca), key: readFileSync(tls.key), cert: readFileSync(tls.cert) },
-    name,
   );
   const stream = client.makeBidiStreamRequest(
     pathOf(method),

@@ -47,7 +47,11 @@ export class GrpcServer {
   }
 
   async listen(acceptPeer: Acceptor): Promise<void> {
-    const accept = byFirstByte(acceptPeer, acceptorOf(this.#server));
+    const acceptGrpc = acceptorOf(this.#server);
+    // A connection that first speaks after `refuseNewStreams` would never be told to go away.
+    const accept = byFirstByte(acceptPeer, (socket) =>
+      this.#listener?.listening ? acceptGrpc(socket) : socket.destroy(),
+    );
     this.#listener = await listen(accept, 'picker.listen', this.config.picker);
     this.#listener.on('connection', this.config.picker.drop_in.enabled ? probeWhenSilent : closeWhenSilent);
   }

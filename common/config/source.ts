@@ -84,7 +84,7 @@ export class ConfigSource {
     const poll = async (previous: string): Promise<void> => {
       const signature = await this.#signature();
       if (signature === previous && signature !== this.#readSignature) await reload();
-      const waitMs = signature === this.#readSignature ? msUntilTurn(pollMs) : stillMs;
+      const waitMs = signature === this.#readSignature ? Math.min(pollMs, msUntilTurn(pollMs)) : stillMs;
       setTimeout(() => void poll(signature), waitMs).unref();
     };
     process.on('SIGHUP', () => void reload());

@@ -9,7 +9,8 @@ spec:
   publishNotReadyAddresses: true
   selector: { app: llmgw-picker }
   ports:
-    - { name: grpc, port: 9002 }
+    # Not `grpc`, which a mesh would enforce: pickers speak lines of JSON to each other here.
+    - { name: tcp, port: 9002 }
     - { name: metrics, port: 19002 }
 ---
 apiVersion: apps/v1
@@ -50,7 +51,7 @@ spec:
           envFrom:
             - secretRef: { name: llmgw-picker-env }
           ports:
-            - { name: grpc, containerPort: 9002 }
+            - { name: tcp, containerPort: 9002 }
             - { name: metrics, containerPort: 19002 }
           readinessProbe:
             httpGet: { path: /readyz, port: metrics }

@@ -28,8 +28,8 @@ export interface Desk {
   /** The open bookings, by their present numbers. */
   readonly bookings: Map<number, Booking>;
   nextId(): number;
-  /** Whether the model's coordinator has just said so. */
-  isRoomy(model: string | undefined): boolean;
+  /** Whether its coordinator has just said so. */
+  isRoomy(replica: Replica): boolean;
 }
 
 /**
@@ -79,7 +79,7 @@ export class Booking {
   }
 
   end(): void {
-    const canWait = this.desk.isRoomy(this.#replica?.endpoint.model);
+    const canWait = this.#replica !== undefined && !this.#prefill && this.desk.isRoomy(this.#replica);
     if (this.#replica && this.#wasServed) this.desk.journal.add(this.#replica.endpoint, this.ticket);
     this.#replica = moveCount(this.#replica, undefined);
     this.#prefill = moveCount(this.#prefill, undefined);

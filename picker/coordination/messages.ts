@@ -89,7 +89,7 @@ export const toRequester = z.discriminatedUnion('kind', [
     cacheDecision: z.enum(cacheDecisions),
     cachedTokens: z.number(),
     wantsFirstToken: z.boolean(),
-    /** The model has so much room that no decision hangs on the end of a request. */
+    /** No request waits, and the first replica is under half full. */
     isRoomy: z.boolean().optional(),
     charge: charge.optional(),
   }),

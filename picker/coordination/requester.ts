@@ -15,7 +15,7 @@ const replay = { entries: 128, everyMs: 10 };
 /** A picker may wait a second for Envoy before it adopts a snapshot that another has in force already. */
 const snapshotSkewMs = 1500;
 
-/** How long a coordinator is believed when it says that a model has room to spare. */
+/** How long a coordinator is believed when it says that a replica has room to spare. */
 const roomyMs = 250;
 
 /** The requester's side: it sends each ticket to its model's coordinator, and moves them all when that changes. */
@@ -23,8 +23,7 @@ export class Requester {
   readonly #desk: Desk;
   /** Dispatches to replicas that this picker does not have. */
   readonly #premature = new Set<Said<'dispatch'>>();
-  /** By model. */
-  readonly #roomyUntilMs = new Map<string | undefined, number>();
+  readonly #roomyUntilMs = new Map<Replica, number>();
   #candidates: readonly Coordinator[];
   /** As of the last `rebalance`, by model. */
   #coordinators = new Map<string, Coordinator>();
@@ -40,7 +39,7 @@ export class Requester {
       journal: new Journal(),
       bookings: new Map(),
       nextId: () => ++lastId,
-      isRoomy: (model) => clock.nowMs() < (this.#roomyUntilMs.get(model) ?? -Infinity),
+      isRoomy: (replica) => clock.nowMs() < (this.#roomyUntilMs.get(replica) ?? -Infinity),
     };
     this.#candidates = [own];
   }
@@ -64,7 +63,7 @@ export class Requester {
       // Only the coordinator hears of successes, so a breaker here would stay open for ever.
       if (answer.kind === 'dispatch') answer.replicas[0].health.succeeded();
       if (answer.kind === 'dispatch' && message.kind === 'dispatch')
-        this.#roomyUntilMs.set(answer.replicas[0].endpoint.model, this.clock.nowMs() + (message.isRoomy ? roomyMs : 0));
+        this.#roomyUntilMs.set(answer.replicas[0], this.clock.nowMs() + (message.isRoomy ? roomyMs : 0));
       booking.answered(answer);
     } else if (message.kind === 'dispatch') {
       this.#awaitSnapshot(message);
@@ -83,14 +82,13 @@ export class Requester {
   /** The request may have been another picker's. */
   report({ model, replica, ending, charge, usage }: Pick<Outcome, Reported>): void {
     if (!replica && !charge) return;
-    const outcome: Said<'outcome'> = {
+    this.coordinatorOf(model).send({
       kind: 'outcome',
       replica: replica && { id: replica.id, address: replica.address },
       ending,
       charge,
       usedTokens: (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0),
-    };
-    this.coordinatorOf(model).send(outcome, ending === 'completed' && this.#desk.isRoomy(model));
+    });
   }
 
   coordinatorOf(model: string | undefined): Coordinator {

@@ -193,6 +193,14 @@ test.each([
   expect(leasesOf(coordinator)).toBe(before - 1);
 });
 
+test('room on one replica does not hold back the end of a request on another', () => {
+  const { a, b, book } = start([{ max_concurrency: 8 }, { max_concurrency: 1 }]);
+  const { booking } = book(a, { pinnedReplica: 'r1' });
+  book(a, { pinnedReplica: 'r0' });
+  booking.end();
+  expect(replicaIn(book(b, { pinnedReplica: 'r1' }))).toBe('r1');
+});
+
 test('models share a key exactly when fallbacks connect them, in whatever order they are listed', () => {
   const listed = Object.entries({ a: [], b: ['c'], c: [], d: ['c', 'e'], e: ['d'], f: ['f'] });
   const keys = coordinationKeys(new Map(listed));

@@ -71,20 +71,24 @@ test('pickers and Envoy find each other by name over mTLS, and a picker joins wh
 });
 
 test.each([
-  { who: 'has a certificate for another name', names: 'DNS:elsewhere.test', trustsCallers: true },
-  { who: "does not trust the caller's certificate", names: 'IP:127.0.0.1', trustsCallers: false },
-])('a picker that $who is not taken for a peer', async ({ names, trustsCallers }) => {
-  const { configure, startPicker } = await prepare();
-  const [ofClients, ofPickers] = [selfSigned(), selfSigned({ names })];
-  const addresses = await inParallel({ count: 2 }, async () => `127.0.0.1:${(await freeAddress()).port}`);
-  const tls = { ...ofClients, ca: ofPickers.cert };
-  const ca = trustsCallers ? ofClients.cert : ofPickers.cert;
-  configure({ picker: { tls: { ...ofPickers, ca } }, envoy: { pickers: addresses, tls } });
-  await startPicker(addresses[0]);
-  // It is ready only once it has tried the first.
-  const second = await startPicker(addresses[1]);
-  expect(await second.metric('llmgw_peers')).toBe(1);
-});
+  { names: 'IP:127.0.0.1', trustsCallers: true, team: 2 },
+  { names: 'DNS:elsewhere.test', trustsCallers: true, team: 1 },
+  { names: 'IP:127.0.0.1', trustsCallers: false, team: 1 },
+])(
+  'pickers certified for $names (callers trusted: $trustsCallers) make a team of $team',
+  async ({ names, trustsCallers, team }) => {
+    const { configure, startPicker } = await prepare();
+    const [ofClients, ofPickers] = [selfSigned(), selfSigned({ names })];
+    const addresses = await inParallel({ count: 2 }, async () => `127.0.0.1:${(await freeAddress()).port}`);
+    const tls = { ...ofClients, ca: ofPickers.cert };
+    const ca = trustsCallers ? ofClients.cert : ofPickers.cert;
+    configure({ picker: { tls: { ...ofPickers, ca } }, envoy: { pickers: addresses, tls } });
+    await startPicker(addresses[0]);
+    // It is ready only once it has tried the first.
+    const second = await startPicker(addresses[1]);
+    await expect.poll(() => second.metric('llmgw_peers')).toBe(team);
+  },
+);
 
 test("without `picker.peer_tls`, a picker that lacks Envoy's files says so, and does not start", async () => {
   const { configure, startPicker } = await prepare();
