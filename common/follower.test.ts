@@ -1,5 +1,7 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { create } from '@bufbuild/protobuf';
 import { Server } from '@grpc/grpc-js';
 import { pino } from 'pino';
@@ -9,23 +11,23 @@ import { EndpointFeed, PlacedSchema } from '../proto/gen/llmgw/v1/endpoint_feed_
 import { scratchFolder } from '../test/harness/command.js';
 import { underEpoch } from './epoch.js';
 import { Follower } from './follower.js';
-import { acceptorOf, listen, serviceDefinition } from './grpc.js';
+import { acceptorOf, linkOptions, listen, serviceDefinition } from './grpc.js';
 import { packagePath } from './package.js';
 
 const patiently = { timeout: 60_000 };
 
 /** A control that says these numbers to whoever calls, and keeps the stream open. */
 async function leader(address, epoch: number, versions: number[]) {
-  const [server, seen] = [new Server(), { calls: 0, messages: 0 }];
+  const [server, seen] = [new Server(linkOptions), { calls: 0, messages: 0 }];
   const watch = underEpoch(epoch, (stream) => {
     seen.calls++;
     stream.on('data', () => seen.messages++);
     for (const version of versions) stream.write(create(PlacedSchema, { version }));
   });
   server.addService(serviceDefinition(EndpointFeed), { watch });
-  await listen(acceptorOf(server), 'test', { listen: address });
+  const listener = await listen(acceptorOf(server), 'test', { listen: address });
   onTestFinished(() => server.forceShutdown());
-  return seen;
+  return Object.assign(seen, { connections: promisify(listener.getConnections.bind(listener)) });
 }
 
 async function follow(
@@ -62,6 +64,16 @@ test('it leaves an open stream for a higher epoch, drops what it had not read, a
   goOn();
   await expect.poll(() => old.calls > 2 && heard.length > 1, patiently).toBe(true);
   expect([heard, old.messages]).toEqual([[10, 20], 1]);
+});
+
+test('the calls that failed while control was down leave no connections to it', async () => {
+  const address = await freeAddress();
+  const { heard } = await follow([address], {});
+  await sleep(300);
+  const { connections } = await leader(address, 1, [10]);
+  // By then grpc-js has tried each of them again.
+  await sleep(2000);
+  await expect.poll(async () => [heard, await connections()], { timeout: 20_000 }).toEqual([[10], 1]);
 });
 
 test('after a restart it still refuses a lower epoch, and says so once', async () => {

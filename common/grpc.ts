@@ -41,6 +41,8 @@ export function pathOf({ parent, name }: DescMethod): string {
 export const linkOptions = {
   'grpc.keepalive_time_ms': 5000,
   'grpc.keepalive_timeout_ms': 10_000,
+  // After a refused call grpc-js dials once more, though its channel is closed, and would keep that connection for ever.
+  'grpc.max_connection_idle_ms': 5000,
   'grpc.max_receive_message_length': 64 * 2 ** 20,
 };
 
@@ -56,11 +58,13 @@ export function acceptorOf(server: Server): Acceptor {
 export async function listen(
   accept: Acceptor,
   setting: string,
-  { listen: address, tls }: { listen: Address; tls?: MutualTls },
+  { listen: address, tls, otherProtocols = [] }: { listen: Address; tls?: MutualTls; otherProtocols?: string[] },
   choose: ChooseAcceptor = (certificate) => (certificate && !isNodeCertificate(certificate) ? accept : undefined),
 ): Promise<Listener> {
   try {
-    const listener = tls ? tlsListener(tls, choose) : createServer({ noDelay: true }, accept);
+    const listener = tls
+      ? tlsListener(tls, ['h2', ...otherProtocols], choose)
+      : createServer({ noDelay: true }, accept);
     await once(listener.listen(address.port, address.host), 'listening');
     return listener;
   } catch (cause) {

@@ -16,8 +16,8 @@ const reloadMs = 1000;
  * Ends TLS itself, and hands each connection to the acceptor that `choose` names for its client, or closes it. So a
  * certificate is judged once for a connection, not for each call.
  */
-export function tlsListener(files: MutualTls, choose: ChooseAcceptor): Listener {
-  const options = { ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
+export function tlsListener(files: MutualTls, protocols: string[], choose: ChooseAcceptor): Listener {
+  const options = { ALPNProtocols: protocols, requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
   const listener = createServer({ ...readContext(files), ...options, noDelay: true }, (socket) => {
     const accept = choose(socket.authorized ? socket.getPeerX509Certificate() : undefined);
     if (accept) accept(socket);

@@ -1,25 +1,23 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
+import { createConnection } from 'node:net';
 import { Duplex, PassThrough } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
 import { parseConfig } from '../common/config/load.js';
 import { freeAddress } from '../deploy/local/ports.js';
-import { selfSigned } from '../test/harness/certificate.js';
-import { dial } from './coordination/json-lines.js';
 import { GrpcServer } from './grpc-server.js';
 
-test.each([false, true])('gRPC loses none of a large first read, which is also looked at (TLS: %s)', async (hasTls) => {
-  const [address, pair] = [await freeAddress(), selfSigned()];
-  const tls = hasTls ? { ...pair, ca: pair.cert } : undefined;
+test('gRPC loses none of a large first read, though its first byte is looked at', async () => {
+  const address = await freeAddress();
   const models = [{ name: 'm', endpoints: [{ url: 'http://127.0.0.1:1' }] }];
-  const text = JSON.stringify({ picker: { listen: `127.0.0.1:${address.port}`, tls }, envoy: { tls }, models });
+  const text = JSON.stringify({ picker: { listen: `127.0.0.1:${address.port}` }, models });
   const server = new GrpcServer(parseConfig('a.yaml', text).config, {});
   await server.listen((peer) => peer.destroy());
   onTestFinished(() => server.refuseNewStreams());
 
   // A health check for a service whose name is 32 KiB long, which leaves together with HTTP/2's preface.
   const message = Buffer.concat([Buffer.of(0, 0, 0, 0x80, 4, 10, 0x80, 0x80, 2), Buffer.alloc(2 ** 15, 'x')]);
-  const [socket, outgoing] = [dial(address, address.host, tls), new PassThrough()];
+  const [socket, outgoing] = [createConnection(address), new PassThrough()];
   const gathered: Buffer[] = [];
   outgoing.on('data', (chunk) => {
     gathered.push(chunk);

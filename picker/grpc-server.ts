@@ -9,7 +9,7 @@ import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb
 import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
 import { ExternalProcessor } from '../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { Progress } from '../proto/gen/llmgw/v1/progress_pb.js';
-import { firstByte } from './coordination/json-lines.js';
+import { peerProtocol, sharingPort } from './coordination/json-lines.js';
 
 interface Handlers {
   readonly process: UntypedHandleCall;
@@ -49,10 +49,10 @@ export class GrpcServer {
   async listen(acceptPeer: Acceptor): Promise<void> {
     const acceptGrpc = acceptorOf(this.#server);
     // A connection that first speaks after `refuseNewStreams` would never be told to go away.
-    const accept = byFirstByte(acceptPeer, (socket) =>
+    const accept = sharingPort(acceptPeer, (socket) =>
       this.#listener?.listening ? acceptGrpc(socket) : socket.destroy(),
     );
-    this.#listener = await listen(accept, 'picker.listen', this.config.picker);
+    this.#listener = await listen(accept, 'picker.listen', { ...this.config.picker, otherProtocols: [peerProtocol] });
     this.#listener.on('connection', this.config.picker.drop_in.enabled ? probeWhenSilent : closeWhenSilent);
   }
 
@@ -68,16 +68,6 @@ export class GrpcServer {
     this.#listener?.close();
     this.#server.tryShutdown(() => undefined);
   }
-}
-
-function byFirstByte(acceptPeer: Acceptor, acceptGrpc: Acceptor): Acceptor {
-  return (socket) => {
-    socket.on('error', () => socket.destroy());
-    socket.once('data', (first: Buffer) => {
-      socket.pause().unshift(first);
-      (first[0] === firstByte ? acceptPeer : acceptGrpc)(socket);
-    });
-  };
 }
 
 /** An Envoy that we did not configure need not ping, and is silent for as long as its requests are. */

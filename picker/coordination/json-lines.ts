@@ -1,14 +1,15 @@
 // Between pickers, each message is a line of JSON on a plain or TLS socket. As gRPC, carrying it cost more than acting on it.
 import { readFileSync } from 'node:fs';
 import { connect, isIP, type Socket } from 'node:net';
-import { checkServerIdentity, connect as connectWithTls } from 'node:tls';
+import { checkServerIdentity, connect as connectWithTls, TLSSocket } from 'node:tls';
 import type { z } from 'zod';
 import type { Address } from '../../common/address.js';
 import type { MutualTls } from '../../common/config/schema.js';
+import type { Acceptor } from '../../common/tls-listener.js';
 import type { Receiver, Wire } from './line.js';
 
-/** It tells a picker's connection from Envoy's, which begins with HTTP/2's preface. */
-export const firstByte = '{'.charCodeAt(0);
+/** As ALPN names it. */
+export const peerProtocol = 'llmgw-peer/1';
 
 /** The ticket of a prompt with a million tokens takes under a tenth of this. */
 export const maxLineLength = 16 * 2 ** 20;
@@ -21,9 +22,25 @@ export function dial(address: Address, name: string, tls: MutualTls | undefined)
     ca: readFileSync(tls.ca),
     cert: readFileSync(tls.cert),
     key: readFileSync(tls.key),
+    ALPNProtocols: [peerProtocol],
     servername: isIP(name) === 0 ? name : undefined,
     checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
   }).setNoDelay();
+}
+
+/** Tells a picker's connection from gRPC's: by ALPN, or without TLS by the first byte. */
+export function sharingPort(acceptPeer: Acceptor, acceptGrpc: Acceptor): Acceptor {
+  return (socket) => {
+    if (socket instanceof TLSSocket) {
+      (socket.alpnProtocol === peerProtocol ? acceptPeer : acceptGrpc)(socket);
+      return;
+    }
+    socket.on('error', () => socket.destroy());
+    socket.once('data', (first: Buffer) => {
+      socket.pause().unshift(first);
+      (first.toString('latin1', 0, 1) === '{' ? acceptPeer : acceptGrpc)(socket);
+    });
+  };
 }
 
 /** All that is said in one turn of the event loop goes in one write. */

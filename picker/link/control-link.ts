@@ -63,13 +63,13 @@ export class ControlLink {
       maxPauseMs: reconnectMs,
       signal: this.#stopping.signal,
     });
-    repeat(batchMs, () => void this.#deliver());
+    repeat(batchMs, () => this.#deliver());
     await until(() => this.isSynced || this.#hasFailed, 5000);
   }
 
   /** Delivers what it can in the time. The rest stays in the spool for the next start. */
   async stop(): Promise<void> {
-    void this.#deliver();
+    this.#deliver();
     await until(() => this.parts.spool.isEmpty || !this.isSynced, 3000);
     this.#stopping.abort();
     this.#send({ case: 'goodbye', value: true });
@@ -119,7 +119,7 @@ export class ControlLink {
       log.info({ version: Number(version), scopes: tenancy.directory.scopes.size }, 'in step with control');
     [this.isSynced, this.#hasComplained, this.#quietUntilMs] = [true, false, 0];
     if (this.#batchInFlight === storedBatch) this.#batchInFlight = undefined;
-    if (spool.hasBacklog) void this.#deliver();
+    if (spool.hasBacklog) this.#deliver();
     if (wantsUsage) void this.#deliverAtOnce();
   }
 
@@ -142,20 +142,17 @@ export class ControlLink {
     const { spool } = this.parts;
     await sleep(accessLogLagMs);
     spool.seal();
-    void this.#deliver();
+    this.#deliver();
     await until(() => !spool.hasBacklog, batchMs);
     this.#send({ case: 'usageDelivered', value: true });
   }
 
-  async #deliver(): Promise<void> {
-    const stream = this.#stream;
+  #deliver(): void {
     const segment = this.isSynced && this.#batchInFlight === undefined ? this.parts.spool.oldest() : undefined;
     if (!segment) return;
     this.#batchInFlight = segment.name;
     try {
-      const text = await segment.read();
-      if (this.#stream === stream)
-        this.#send({ case: 'usage', value: { name: segment.name, segment: Buffer.from(text) } });
+      this.#send({ case: 'usage', value: { name: segment.name, segment: Buffer.from(segment.read()) } });
     } catch (error) {
       this.parts.log.error(
         { segment: segment.name, cause: messageOf(error) },

@@ -1,4 +1,6 @@
-import { appendFile, readFile, rename, writeFile } from 'node:fs/promises';
+import { closeSync, fsync, openSync, writeFileSync } from 'node:fs';
+import { readFile, rename, writeFile } from 'node:fs/promises';
+import { promisify } from 'node:util';
 import { fromJsonString, toJsonString } from '@bufbuild/protobuf';
 import { z } from 'zod';
 import { codeOf, UserError } from '../../common/errors.js';
@@ -50,7 +52,7 @@ export class TenancyFile {
     this.#roomBytes = 0;
     if (roomBytes > 0 && !parts[0]?.startsSnapshot) {
       const text = parts.map(lineOf).join('');
-      await appendFile(this.path, text, { flush: true });
+      await append(this.path, text);
       this.#roomBytes = roomBytes - text.length;
       return;
     }
@@ -67,6 +69,17 @@ export class TenancyFile {
     await writeFile(`${this.path}.tmp`, lines(this.tenancy.snapshot()), { mode: 0o600, flush: true });
     await rename(`${this.path}.tmp`, this.path);
     this.#roomBytes = Math.max(bytes, minBytesToCompact);
+  }
+}
+
+/** It follows every batch of usage. Only the step that waits for the disk is worth a trip to the thread pool. */
+async function append(path: string, text: string): Promise<void> {
+  const descriptor = openSync(path, 'a');
+  try {
+    writeFileSync(descriptor, text);
+    await promisify(fsync)(descriptor);
+  } finally {
+    closeSync(descriptor);
   }
 }
 

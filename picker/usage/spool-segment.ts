@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { closeSync, fsync, openSync, writeSync } from 'node:fs';
-import { readFile, unlink } from 'node:fs/promises';
+import { closeSync, fsync, openSync, readFileSync, writeSync } from 'node:fs';
+import { unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../../common/errors.js';
 import { segmentHeader } from '../../common/usage-record.js';
@@ -51,11 +51,14 @@ export class SpoolSegment {
     if (descriptor !== undefined) fsync(descriptor, () => closeSync(descriptor));
   }
 
-  async read(): Promise<string> {
-    const written = await readFile(this.#path, 'utf8').catch((error: unknown) => {
-      if (codeOf(error) === 'ENOENT' || this.unwritten !== '') return '';
-      throw error;
-    });
+  /** It is small and has nearly always just been written, so the thread pool would cost more than the read. */
+  read(): string {
+    let written = '';
+    try {
+      written = readFileSync(this.#path, 'utf8');
+    } catch (error) {
+      if (codeOf(error) !== 'ENOENT' && this.unwritten === '') throw error;
+    }
     // A write that failed may have left a part of its line.
     return this.unwritten === ''
       ? written

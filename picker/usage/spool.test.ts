@@ -20,7 +20,7 @@ function setUp(maxBytes = 1e9) {
   return { folder, errors, open };
 }
 
-const idsIn = async (segment) => readSegment(await segment.read()).records.map(({ request_id }) => request_id);
+const idsIn = (segment) => readSegment(segment.read()).records.map(({ request_id }) => request_id);
 
 test('what was appended is there after a crash, and counts as spend until control has stored it', async () => {
   const { open } = setUp();
@@ -31,9 +31,9 @@ test('what was appended is there after a crash, and counts as spend until contro
   const { spool, spent } = await open();
   spool.append(usageRecord({ request_id: 'b', cost_micros: '1' }));
   const oldest = spool.oldest();
-  expect([await idsIn(oldest), spent()]).toEqual([['a', 'a'], 9n]);
+  expect([idsIn(oldest), spent()]).toEqual([['a', 'a'], 9n]);
   await spool.take(oldest.name).remove();
-  expect([await idsIn(spool.oldest()), spent(), (await open()).spent()]).toEqual([['b'], 1n, 1n]);
+  expect([idsIn(spool.oldest()), spent(), (await open()).spent()]).toEqual([['b'], 1n, 1n]);
 });
 
 test('records that the disk refuses are delivered from memory', async () => {
@@ -41,7 +41,7 @@ test('records that the disk refuses are delivered from memory', async () => {
   const { spool } = await open();
   rmSync(folder, { recursive: true });
   for (const request_id of ['a', 'b']) spool.append(usageRecord({ request_id }));
-  expect([await idsIn(spool.oldest()), errors]).toEqual([['a', 'b'], [expect.stringContaining('held in memory')]]);
+  expect([idsIn(spool.oldest()), errors]).toEqual([['a', 'b'], [expect.stringContaining('held in memory')]]);
   mkdirSync(folder);
   spool.append(usageRecord());
   expect(readdirSync(folder)).toHaveLength(1);
@@ -52,14 +52,14 @@ test('it stops growing at its limit, says so once, and counts what it loses', as
   const { spool } = await open();
   for (let i = 0; i < 100; i++) spool.append(usageRecord());
   expect([spool.bytes < 11_000, errors.length]).toEqual([true, 1]);
-  expect(spool.droppedRecords + (await idsIn(spool.oldest())).length).toBe(100);
+  expect(spool.droppedRecords + idsIn(spool.oldest()).length).toBe(100);
 });
 
 test('format 1 opens whole, and a newer one is refused and kept', async () => {
   const { folder, open } = setUp();
   cpSync(packagePath('test/fixtures/formats/spool-1.jsonl'), join(folder, '1-a.jsonl'));
   const { spool, totals } = await open();
-  expect(readSegment(await spool.oldest().read())).toMatchObject({ damagedLines: 0, records: { length: 4 } });
+  expect(readSegment(spool.oldest().read())).toMatchObject({ damagedLines: 0, records: { length: 4 } });
   expect([...totals].map(({ micros }) => micros)).toEqual(Array(8).fill(32_000_000n));
 
   writeFileSync(join(folder, '2-b.jsonl'), '{"format":2}\n');

@@ -39,7 +39,7 @@ export class Spool {
     await mkdir(folder, { recursive: true, mode: 0o700 });
     for (const file of (await readdir(folder)).filter((name) => name.endsWith(segmentSuffix)).sort()) {
       const segment = new SpoolSegment(folder, basename(file, segmentSuffix), (await stat(join(folder, file))).size);
-      const content = readSegment(await segment.read());
+      const content = readSegment(segment.read());
       if (content.kind === 'newer') {
         throw new UserError(`${join(folder, file)}: a newer llmgw wrote it (format ${content.format}); upgrade`);
       }
