@@ -79,7 +79,7 @@ export function readInto<Received>(
       try {
         read(text);
       } catch (error) {
-        reject(error as Error);
+        reject(error);
         socket.destroy();
       }
     });
