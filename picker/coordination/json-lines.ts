@@ -79,7 +79,7 @@ export function readInto<Received>(
       try {
         read(text);
       } catch (error) {
-        reject(error);
+        reject(error instanceof Error ? error : new Error(String(error)));
         socket.destroy();
       }
     });
