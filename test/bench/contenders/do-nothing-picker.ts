@@ -4,7 +4,7 @@ import { loadConfig } from '../../../common/config/load.js';
 import { destination, engineCluster, largeBodyBytes, pickerNamespace } from '../../../common/envoy-contract.js';
 import { createLogger } from '../../../common/logging.js';
 import { EndpointDiscovery } from '../../../picker/endpoints/eds.js';
-import { clearRouteCache, reply, withMetadata } from '../../../picker/extproc/replies.js';
+import { changedHeaders, clearRouteCache, reply, withMetadata } from '../../../picker/extproc/replies.js';
 import { GrpcServer } from '../../../picker/grpc-server.js';
 import type { ProcessingRequest } from '../../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 
@@ -19,7 +19,9 @@ function routeTo(address: string): Buffer {
     [destination.namespace]: { [destination.key]: address },
     [pickerNamespace]: { api: 'chat', route: 'streamed' },
   };
-  return reply('requestBody', [clearRouteCache], withMetadata(metadata));
+  // Envoy matches its routes again only if a header changes too.
+  const header = changedHeaders({ set: { 'x-envoy-max-retries': '0' } });
+  return reply('requestBody', [header, clearRouteCache], withMetadata(metadata));
 }
 
 function exchange(stream: ServerDuplexStream<ProcessingRequest, Buffer>): void {

@@ -23,10 +23,14 @@ export const floor: Contender = {
     const script = packagePath('test/bench/contenders/do-nothing-picker.ts');
     const picker = new Command(process.execPath, [...process.execArgv, '--no-memory-reducer', script, file]);
     const proxy = new Command(envoy, envoyFlags(renderBootstrap((await loadConfig(file)).config)));
-    return untilServing([picker, proxy], {
+    const running = await untilServing([picker, proxy], {
       target: { urls: [`http://${listen}`], model },
       pids: { picker: picker.pid, envoy: proxy.pid },
       stop: () => Promise.all([picker.stop(), proxy.stop()]).then(folder.remove),
     });
+    const stats = await fetch(`http://${ports.envoy.admin_listen}/stats?filter=clear_route_cache_ignored`);
+    if (/: 0$/m.test(await stats.text())) return running;
+    await running.stop();
+    throw new Error("Envoy did not take the route that the floor's picker named, and so does less than for llmgw");
   },
 };

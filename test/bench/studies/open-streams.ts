@@ -1,4 +1,5 @@
 // What a stream takes in memory while it is open.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../../common/errors.js';
 import { until } from '../../../common/until.js';
 import type { Sim } from '../../harness/sim.js';
@@ -92,6 +93,10 @@ async function openUpTo(
   while (replies.length < count) {
     replies.push(...Array.from({ length: Math.min(20, count - replies.length) }, () => client.send(shape)));
     await until(async () => (await held()) === replies.length, waveLimitMs, 2);
-    if ((await held()) < replies.length) throw new Error(`only ${await held()} streams would open`);
+    if ((await held()) < replies.length) {
+      const ended = await Promise.race([...replies, sleep(0)]);
+      const cause = ended?.kind === 'incomplete' ? `; one ended with: ${ended.problem}` : '';
+      throw new Error(`only ${await held()} streams would open${cause}`);
+    }
   }
 }
