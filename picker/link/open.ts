@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
 import type { Address } from '../../common/address.js';
+import { systemClock } from '../../common/clock.js';
 import type { Config } from '../../common/config/schema.js';
 import { Follower } from '../../common/follower.js';
 import type { Logger } from '../../common/logging.js';
@@ -29,7 +30,7 @@ export async function openLink({
   tenancy,
   log,
 }: LinkOptions): Promise<{ link: ControlLink; spool: Spool; feed: PlacedFeed; follower: Follower }> {
-  const file = new TenancyFile(join(dataDir, 'tenancy.jsonl'), tenancy);
+  const file = new TenancyFile(join(dataDir, 'tenancy.jsonl'), tenancy, systemClock);
   if (!(await file.load()))
     log.error({ file: file.path }, "the copy of the tenancy is damaged; control's keys get 503 until it sends another");
   const spool = await Spool.open({

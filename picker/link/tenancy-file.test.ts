@@ -14,9 +14,10 @@ function setUp(text?: string) {
   onTestFinished(folder.remove);
   const path = join(folder.path, 'tenancy.jsonl');
   if (text !== undefined) writeFileSync(path, text);
+  const clock = { atMs: 0, nowMs: () => clock.atMs };
   const open = async () => {
     const tenancy = new TenancyCopy();
-    const file = new TenancyFile(path, tenancy);
+    const file = new TenancyFile(path, tenancy, clock);
     const isWhole = await file.load();
     const update = (fields: object) => {
       const parts = [create(UpdateSchema, fields)];
@@ -25,7 +26,7 @@ function setUp(text?: string) {
     };
     return { tenancy, isWhole, update, ids: [...tenancy.directory.scopes.keys()] };
   };
-  return { path, open };
+  return { path, open, clock };
 }
 
 test('a change costs the file one short line, however many keys there are', async () => {
@@ -43,10 +44,39 @@ test('a change costs the file one short line, however many keys there are', asyn
   expect([ids.length, ids.includes('k7'), tenancy.version]).toEqual([4999, false, 2n]);
 });
 
+test.each([
+  ['a new version', { version: 2n }, 0],
+  ["the picker's own batch", { storedBatch: 'next' }, 0],
+  ['a picker that joins', { pickers: 4 }, 0],
+  ['any update a second later', {}, 1000],
+])("other pickers' totals wait for the next write, which %s brings", async (_, change, laterMs) => {
+  const { open, clock } = setUp();
+  const { update } = await open();
+  const [state, period] = [{ version: 1n, storedBatch: 'first', pickers: 3 }, '2090-01'];
+  const onDisk = async () => [...(await open()).tenancy.ledger.stored].map(({ scopeId }) => scopeId);
+  await update({ ...state, startsSnapshot: true });
+  for (const scopeId of ['a', 'b']) await update({ ...state, spend: [{ scopeId, period, micros: '5' }] });
+  expect(await onDisk()).toEqual([]);
+  clock.atMs += laterMs;
+  await update({ ...state, ...change, spend: [{ scopeId: 'c', period, micros: '5' }] });
+  expect(await onDisk()).toEqual(['a', 'b', 'c']);
+});
+
+test('totals that wait are not written over a snapshot, which may have lowered them', async () => {
+  const { open } = setUp();
+  const { update } = await open();
+  await update({ version: 1n, startsSnapshot: true });
+  await update({ version: 1n, spend: [{ scopeId: 'a', period: '2090-01', micros: '5' }] });
+  await update({ version: 1n, startsSnapshot: true });
+  await update({ version: 2n });
+  expect([...(await open()).tenancy.ledger.stored]).toEqual([]);
+});
+
 test('it does not grow for ever', async () => {
   const { path, open } = setUp();
   const { update } = await open();
-  for (let i = 0; i < 30; i++) await update({ scopes: [{ id: 'k', name: `${i}`.padEnd(2 ** 20) }] });
+  for (let i = 0; i < 30; i++)
+    await update({ version: BigInt(i), scopes: [{ id: 'k', name: `${i}`.padEnd(2 ** 20) }] });
   expect(statSync(path).size).toBeLessThan(7 * 2 ** 20);
 });
 

@@ -3,6 +3,7 @@ import { readFile, rename, writeFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { fromJsonString, toJsonString } from '@bufbuild/protobuf';
 import { z } from 'zod';
+import type { Clock } from '../../common/clock.js';
 import { codeOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
 import { type Update, UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
@@ -11,6 +12,9 @@ import type { TenancyCopy } from './tenancy-copy.js';
 const format = 1;
 const minBytesToCompact = 4 * 2 ** 20;
 
+/** A busy picker's own batches come this often. */
+const maxPutOffMs = 1000;
+
 /**
  * The picker's copy of the tenancy: a header line, a snapshot, and the updates since, one part on each line. A change costs an
  * append, however many keys there are. The file is written anew when the updates have outgrown the snapshot.
@@ -18,10 +22,14 @@ const minBytesToCompact = 4 * 2 ** 20;
 export class TenancyFile {
   /** How much more may be appended. None after a start or a failure, when the file may end in half a line. */
   #roomBytes = 0;
+  #written = { state: '', atMs: -Infinity };
+  /** Every picker hears the totals of every other's batch. Those that follow a write closely go with the next one. */
+  #putOff = '';
 
   constructor(
     readonly path: string,
     private readonly tenancy: TenancyCopy,
+    private readonly clock: Pick<Clock, 'nowMs'>,
   ) {}
 
   /** Says whether the file was whole. Damage could hide a revocation, so a damaged file is not used at all. */
@@ -48,15 +56,22 @@ export class TenancyFile {
 
   /** Call after the parts have been applied, and before any others are. */
   async save(parts: readonly Update[]): Promise<void> {
-    const roomBytes = this.#roomBytes;
-    this.#roomBytes = 0;
-    if (roomBytes > 0 && !parts[0]?.startsSnapshot) {
-      const text = parts.map(lineOf).join('');
-      await append(this.path, text);
-      this.#roomBytes = roomBytes - text.length;
+    const { version, storedBatch, pickers } = this.tenancy;
+    const now = { state: `${version} ${storedBatch} ${pickers}`, atMs: this.clock.nowMs() };
+    const roomBytes = parts[0]?.startsSnapshot ? 0 : this.#roomBytes;
+    const text = roomBytes > 0 ? this.#putOff + parts.map(lineOf).join('') : '';
+    if (roomBytes > 0 && now.state === this.#written.state && now.atMs - this.#written.atMs < maxPutOffMs) {
+      this.#putOff = text;
       return;
     }
 
+    [this.#roomBytes, this.#putOff, this.#written] = [0, '', now];
+    if (roomBytes > 0) await append(this.path, text);
+    this.#roomBytes = roomBytes > 0 ? roomBytes - text.length : await this.#writeAnew();
+  }
+
+  /** Returns the room for appending. */
+  async #writeAnew(): Promise<number> {
     let bytes = 0;
     const lines = function* (updates: Iterable<Update>): Generator<string> {
       yield `${JSON.stringify({ format })}\n`;
@@ -68,7 +83,7 @@ export class TenancyFile {
     };
     await writeFile(`${this.path}.tmp`, lines(this.tenancy.snapshot()), { mode: 0o600, flush: true });
     await rename(`${this.path}.tmp`, this.path);
-    this.#roomBytes = Math.max(bytes, minBytesToCompact);
+    return Math.max(bytes, minBytesToCompact);
   }
 }
 
