@@ -148,13 +148,13 @@ export class Traffic {
   readonly #clients: Promise<void>[];
   #isStopping = false;
 
-  constructor(gateway: Gateway, models: readonly string[], clients = 6) {
+  constructor(gateway: Gateway, models: readonly string[], clients = 6, fields: object = {}) {
     onTestFinished(() => void (this.#isStopping = true));
     this.#clients = Array.from({ length: clients }, async (_, client) => {
       for (let i = 0; i < 2000 && !this.#isStopping; i++) {
         const body = { model: models[client % models.length], messages: [{ role: 'user', content: `${client} ${i}` }] };
         const response = await gateway
-          .chat({ ...body, stream: true, max_tokens: 10 + 7 * client })
+          .chat({ ...body, ...fields, stream: true, max_tokens: 10 + 7 * client })
           .catch(() => Response.error());
         const text = await response.text().catch(() => '');
         const replica = response.headers.get('x-llmgw-replica');

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { largeBodyBytes } from '../../common/envoy-contract.js';
 import { Admin, verdictOf } from '../harness/admin.js';
 import { selfSigned } from '../harness/certificate.js';
 import { Traffic } from '../harness/cluster.js';
@@ -34,6 +35,20 @@ test(
     const admin = new Admin(trio.gateway.announced);
     await expect.poll(async () => (await admin.usage()).requests).toBe(traffic.outcomes.length);
     await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
+  },
+);
+
+test(
+  'a rolling restart fails no large body either, though those have connections of their own',
+  { timeout: 180_000 },
+  async () => {
+    const sim = await forThisTest(Sim.start({ 'token-ms': 10 }));
+    const trio = await forThisTest(Trio.start(stores, { models: [{ name: 'm', endpoints: [{ url: sim.url }] }] }));
+    const traffic = new Traffic(trio.gateway, ['m'], 3, { padding: 'x'.repeat(largeBodyBytes) });
+    for (const index of [0, 1, 2]) await trio.restart(index, 'SIGTERM');
+    expect(await traffic.stop()).toEqual([]);
+    const carried = await trio.gateway.envoyStat('cluster.pickers-large.upstream_rq_total');
+    expect(carried).toBeGreaterThanOrEqual(traffic.outcomes.length);
   },
 );
 
