@@ -1,9 +1,10 @@
-import { appendFileSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { create } from '@bufbuild/protobuf';
 import { expect, onTestFinished, test } from 'vitest';
 import { hashApiKey } from '../../common/api-key.js';
 import { packagePath } from '../../common/package.js';
+import { VirtualClock } from '../../common/virtual-clock.js';
 import { UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import { scratchFolder } from '../../test/harness/command.js';
 import { TenancyFile } from './tenancy-file.js';
@@ -14,7 +15,7 @@ function setUp(text?: string) {
   onTestFinished(folder.remove);
   const path = join(folder.path, 'tenancy.jsonl');
   if (text !== undefined) writeFileSync(path, text);
-  const clock = { atMs: 0, nowMs: () => clock.atMs };
+  const clock = new VirtualClock();
   const open = async () => {
     const tenancy = new TenancyCopy();
     const file = new TenancyFile(path, tenancy, clock);
@@ -24,7 +25,7 @@ function setUp(text?: string) {
       tenancy.apply(parts);
       return file.save(parts);
     };
-    return { tenancy, isWhole, update, ids: [...tenancy.directory.scopes.keys()] };
+    return { tenancy, file, isWhole, update, ids: [...tenancy.directory.scopes.keys()] };
   };
   return { path, open, clock };
 }
@@ -44,32 +45,50 @@ test('a change costs the file one short line, however many keys there are', asyn
   expect([ids.length, ids.includes('k7'), tenancy.version]).toEqual([4999, false, 2n]);
 });
 
-test.each([
-  ['a new version', { version: 2n }, 0],
-  ["the picker's own batch", { storedBatch: 'next' }, 0],
-  ['a picker that joins', { pickers: 4 }, 0],
-  ['any update a second later', {}, 1000],
-])("other pickers' totals wait for the next write, which %s brings", async (_, change, laterMs) => {
-  const { open, clock } = setUp();
-  const { update } = await open();
-  const [state, period] = [{ version: 1n, storedBatch: 'first', pickers: 3 }, '2090-01'];
-  const onDisk = async () => [...(await open()).tenancy.ledger.stored].map(({ scopeId }) => scopeId);
+const state = { version: 1n, storedBatch: 'first', pickers: 3 };
+const total = (scopeId: string) => ({ ...state, spend: [{ scopeId, period: '2090-01', micros: '5' }] });
+
+async function withTotalsPutOff() {
+  const { path, open, clock } = setUp();
+  const { update, file } = await open();
+  const onDisk = async () => [...(await open()).tenancy.ledger.stored].map(({ scopeId }) => scopeId).join('');
   await update({ ...state, startsSnapshot: true });
-  for (const scopeId of ['a', 'b']) await update({ ...state, spend: [{ scopeId, period, micros: '5' }] });
-  expect(await onDisk()).toEqual([]);
-  clock.atMs += laterMs;
-  await update({ ...state, ...change, spend: [{ scopeId: 'c', period, micros: '5' }] });
-  expect(await onDisk()).toEqual(['a', 'b', 'c']);
+  for (const scopeId of ['a', 'b']) await update(total(scopeId));
+  expect(await onDisk()).toBe('');
+  return { path, clock, update, file, onDisk };
+}
+
+test.each([
+  ['a new version', { version: 2n }],
+  ["the picker's own batch", { storedBatch: 'next' }],
+  ['a picker that joins', { pickers: 4 }],
+])("other pickers' totals wait for the write that %s brings", async (_, change) => {
+  const { update, onDisk } = await withTotalsPutOff();
+  await update({ ...total('c'), ...change });
+  expect(await onDisk()).toBe('abc');
 });
 
-test('totals that wait are not written over a snapshot, which may have lowered them', async () => {
-  const { open } = setUp();
-  const { update } = await open();
-  await update({ version: 1n, startsSnapshot: true });
-  await update({ version: 1n, spend: [{ scopeId: 'a', period: '2090-01', micros: '5' }] });
-  await update({ version: 1n, startsSnapshot: true });
-  await update({ version: 2n });
-  expect([...(await open()).tenancy.ledger.stored]).toEqual([]);
+test('when nothing follows them, they are written within a second', async () => {
+  const { clock, onDisk } = await withTotalsPutOff();
+  clock.advance(1000);
+  await expect.poll(onDisk).toBe('ab');
+});
+
+test('when their write fails, the next update makes up for it', async () => {
+  const { path, update, file, onDisk } = await withTotalsPutOff();
+  rmSync(path);
+  mkdirSync(path);
+  await file.flush();
+  rmSync(path, { recursive: true });
+  await update(total('c'));
+  expect(await onDisk()).toBe('abc');
+});
+
+test('they are not written over a snapshot, which may have lowered them', async () => {
+  const { update, file, onDisk } = await withTotalsPutOff();
+  await update({ ...state, startsSnapshot: true });
+  await file.flush();
+  expect(await onDisk()).toBe('');
 });
 
 test('it does not grow for ever', async () => {

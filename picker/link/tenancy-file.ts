@@ -3,16 +3,17 @@ import { readFile, rename, writeFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { fromJsonString, toJsonString } from '@bufbuild/protobuf';
 import { z } from 'zod';
-import type { Clock } from '../../common/clock.js';
+import type { CancelTimer, Clock } from '../../common/clock.js';
 import { codeOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
+import { Serial } from '../../common/serial.js';
 import { type Update, UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import type { TenancyCopy } from './tenancy-copy.js';
 
 const format = 1;
 const minBytesToCompact = 4 * 2 ** 20;
 
-/** A busy picker's own batches come this often. */
+/** A busy picker's own batch brings a write within this time. */
 const maxPutOffMs = 1000;
 
 /**
@@ -22,14 +23,16 @@ const maxPutOffMs = 1000;
 export class TenancyFile {
   /** How much more may be appended. None after a start or a failure, when the file may end in half a line. */
   #roomBytes = 0;
-  #written = { state: '', atMs: -Infinity };
-  /** Every picker hears the totals of every other's batch. Those that follow a write closely go with the next one. */
-  #putOff = '';
+  /** What must be on the disk before the picker acts on it. */
+  #state = '';
+  #unwritten = '';
+  #cancelFlush: CancelTimer | undefined;
+  readonly #writes = new Serial();
 
   constructor(
     readonly path: string,
     private readonly tenancy: TenancyCopy,
-    private readonly clock: Pick<Clock, 'nowMs'>,
+    private readonly clock: Pick<Clock, 'after'>,
   ) {}
 
   /** Says whether the file was whole. Damage could hide a revocation, so a damaged file is not used at all. */
@@ -55,22 +58,37 @@ export class TenancyFile {
   }
 
   /** Call after the parts have been applied, and before any others are. */
-  async save(parts: readonly Update[]): Promise<void> {
-    const { version, storedBatch, pickers } = this.tenancy;
-    const now = { state: `${version} ${storedBatch} ${pickers}`, atMs: this.clock.nowMs() };
-    const roomBytes = parts[0]?.startsSnapshot ? 0 : this.#roomBytes;
-    const text = roomBytes > 0 ? this.#putOff + parts.map(lineOf).join('') : '';
-    if (roomBytes > 0 && now.state === this.#written.state && now.atMs - this.#written.atMs < maxPutOffMs) {
-      this.#putOff = text;
-      return;
-    }
+  save(parts: readonly Update[]): Promise<void> {
+    return this.#writes.run(async () => {
+      const { version, storedBatch, pickers } = this.tenancy;
+      const [before, state] = [this.#state, `${version} ${storedBatch} ${pickers}`];
+      this.#state = state;
+      if (this.#roomBytes <= 0 || parts[0]?.startsSnapshot) return this.#write(() => this.#writeAnew());
 
-    [this.#roomBytes, this.#putOff, this.#written] = [0, '', now];
-    if (roomBytes > 0) await append(this.path, text);
-    this.#roomBytes = roomBytes > 0 ? roomBytes - text.length : await this.#writeAnew();
+      this.#unwritten += parts.map(lineOf).join('');
+      if (state !== before) return this.#append();
+      // Only another picker's batch has brought this. Every picker hears of every batch, so these share their writes.
+      this.#cancelFlush ??= this.clock.after(maxPutOffMs, () => void this.flush());
+    });
   }
 
-  /** Returns the room for appending. */
+  /** Writes the totals that `save` has put off. If it fails, the next `save` writes the file anew. */
+  flush(): Promise<void> {
+    return this.#writes.run(() => (this.#unwritten === '' ? undefined : this.#append())).catch(() => undefined);
+  }
+
+  #append(): Promise<void> {
+    const [text, roomBytes] = [this.#unwritten, this.#roomBytes];
+    return this.#write(() => append(this.path, text).then(() => roomBytes - text.length));
+  }
+
+  /** `write` returns the room that is left. */
+  async #write(write: () => Promise<number>): Promise<void> {
+    this.#cancelFlush?.();
+    [this.#roomBytes, this.#unwritten, this.#cancelFlush] = [0, '', undefined];
+    this.#roomBytes = await write();
+  }
+
   async #writeAnew(): Promise<number> {
     let bytes = 0;
     const lines = function* (updates: Iterable<Update>): Generator<string> {
