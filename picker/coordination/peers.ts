@@ -29,7 +29,8 @@ interface Target {
 }
 
 /** Most requests cross a line twice, and a compiled schema checks a message in a quarter of the time. */
-const [toCoordinator, toRequester] = [z.compile(messages.toCoordinator), z.compile(messages.toRequester)];
+const toCoordinator = z.compile(messages.toCoordinator, { strict: true });
+const toRequester = z.compile(messages.toRequester, { strict: true });
 
 const redialMs = 250;
 const lookupMs = 2000;

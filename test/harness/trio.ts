@@ -117,6 +117,7 @@ export class Trio {
     await this.gateway.command.until(
       async () =>
         (await this.gateway.envoyStat('cluster.pickers.membership_healthy')) === 3 &&
+        (await this.gateway.envoyStat('cluster.pickers-large.membership_healthy')) === 3 &&
         (await this.total('llmgw_peers')) === 9,
     );
   }
