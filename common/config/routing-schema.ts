@@ -87,7 +87,7 @@ const prefix = is.section({
           'A match is ignored on a replica with this many more requests than the least loaded, if `balance_rel_threshold` holds too.',
         ),
       balance_rel_threshold: is.number(1, 1000).default(1.5).describe('The same, as a ratio.'),
-      max_size: is.size('1MiB', '1GiB').prefault('128MiB').describe('Its bound in bytes.'),
+      max_size: is.size('1MiB', '1GiB').prefault('64MiB').describe('Its bound in bytes.'),
       max_tree_size: is.integer(1, 1_000_000_000).optional().describe('Its bound in entries.'),
       eviction_interval: is.duration('1s', '1d').optional().describe('Has no effect.'),
     })

@@ -3,7 +3,6 @@ import type { Random } from '../../common/random.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Replica } from '../endpoints/replica.js';
 import { contextFor, type Eligible, findEligible } from '../scheduling/eligibility.js';
-import { bytesPerEntry } from '../scheduling/prefix/prefix-index.js';
 import { type Pick, Scheduler } from '../scheduling/scheduler.js';
 import type { Prompt, Ticket } from '../scheduling/ticket.js';
 import { Demand, type Peak } from './demand.js';
@@ -180,8 +179,8 @@ export class Dispatcher {
 
   /** For metrics. */
   get usage(): { lanes: Iterable<Lane<unknown>>; queuedBytes: number; indexBytes: number } {
-    const entries = [...this.#models.values()].reduce((sum, { scheduler }) => sum + scheduler.index.entries, 0);
-    return { lanes: this.#room.lanes.values(), queuedBytes: this.#room.bytes, indexBytes: entries * bytesPerEntry };
+    const indexBytes = [...this.#models.values()].reduce((sum, { scheduler }) => sum + scheduler.index.bytes, 0);
+    return { lanes: this.#room.lanes.values(), queuedBytes: this.#room.bytes, indexBytes };
   }
 
   /** The replicas that could serve the request, and those of them that have room for it. Undefined if none could. */

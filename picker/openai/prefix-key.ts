@@ -13,7 +13,7 @@ export function prefixKeyOf(namespace: readonly Buffer[], parts: readonly Buffer
     let at = 0;
     for (let end; (end = (blockEnds[hashes.length] ?? Infinity) - offset) <= part.length; at = end) {
       hash = crc32(part.subarray(at, end), hash);
-      // As a signed integer, V8 keeps it in a map without boxing it.
+      // As a signed integer, V8 does not box it.
       hashes.push(hash | 0);
     }
     if (at < part.length) hash = crc32(part.subarray(at), hash);

@@ -158,7 +158,7 @@ describe('the prefix index', () => {
       picker.clock.advance(1000);
       most = Math.max(most, picker.dispatcher.usage.indexBytes);
     }
-    expect(most / 2 ** 20).toBeCloseTo(0.99, 1);
+    expect(most / 2 ** 20).toBeCloseTo(0.87, 1);
     expect(most).toBeLessThanOrEqual(2 ** 20);
     expect([199_999, 0].map((i) => serve(distinct(i)).cacheDecision)).toEqual(['hit', 'miss_min_load']);
   });

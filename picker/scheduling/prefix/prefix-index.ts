@@ -1,8 +1,10 @@
 import type { Prompt } from '../ticket.js';
 import { tokensIn } from './blocks.js';
+import { IntMap } from './int-map.js';
+import { SplitIntMap } from './split-int-map.js';
 
-/** What an entry costs in the two maps that hold it, with their unused room, as measured on Node 20. */
-export const bytesPerEntry = 160;
+/** What an entry costs in the two maps that hold it, with their unused room. */
+export const bytesPerEntry = 48;
 
 export interface CacheLimits {
   readonly entries: number;
@@ -10,8 +12,9 @@ export interface CacheLimits {
 }
 
 interface Cache {
+  readonly id: number;
   /** Each block's tokens by its hash, least recently used first. */
-  readonly blocks: Map<number, number>;
+  readonly blocks: IntMap;
   tokens: number;
 }
 
@@ -25,16 +28,19 @@ const maxBranchPoints = 4096;
 /** A guess at what each replica of one model has cached, made from the prompts that were sent to it. */
 export class PrefixIndex<Holder> {
   readonly #caches = new Map<Holder, Cache>();
-  /** Who was last sent each block. It finds the warm replica without asking them all. */
-  readonly #lastHolder = new Map<number, Holder>();
-  /** Who had it before, for the few blocks that have been on two. It takes over when the last holder loses the block. */
-  readonly #earlierHolder = new Map<number, Holder>();
+  /** By their caches' ids. */
+  readonly #holders = new Map<number, Holder>();
+  #lastId = 0;
+  /** The cache that was last sent each block. It finds the warm replica without asking them all. */
+  readonly #lastHolder = new SplitIntMap();
+  /** Which had it before, for the few blocks that have been in two. It takes over when the last holder loses the block. */
+  readonly #earlierHolder = new SplitIntMap();
   readonly #branches = new Map<number, number>();
 
-  get entries(): number {
-    let entries = 0;
-    for (const { blocks } of this.#caches.values()) entries += blocks.size;
-    return entries;
+  get bytes(): number {
+    let bytes = this.#lastHolder.bytes + this.#earlierHolder.bytes;
+    for (const { blocks } of this.#caches.values()) bytes += blocks.bytes;
+    return bytes;
   }
 
   /**
@@ -50,7 +56,8 @@ export class PrefixIndex<Holder> {
       branches += this.#branches.get(last) ?? 0;
       this.#branches.set(last, branches);
     }
-    return { holder: this.#lastHolder.get(last), shouldSpread: branches % branchesPerSpread === 0 };
+    const holder = this.#holders.get(this.#lastHolder.get(last) ?? 0);
+    return { holder, shouldSpread: branches % branchesPerSpread === 0 };
   }
 
   matchedBlocks(holder: Holder, { prefix }: Prompt): number {
@@ -60,8 +67,7 @@ export class PrefixIndex<Holder> {
 
   /** The first block goes in last, so that a prompt is evicted from its end, as an engine does it. */
   record(holder: Holder, prompt: Prompt, limits: CacheLimits): void {
-    const cache = this.#caches.get(holder) ?? { blocks: new Map<number, number>(), tokens: 0 };
-    this.#caches.set(holder, cache);
+    const cache = this.#caches.get(holder) ?? this.#addCache(holder);
     const { hashes } = prompt.prefix;
     for (let i = hashes.length - 1; i >= 0; i--) {
       const hash = hashes[i] ?? 0;
@@ -70,40 +76,50 @@ export class PrefixIndex<Holder> {
       cache.blocks.delete(hash);
       cache.blocks.set(hash, tokens);
       const last = this.#lastHolder.get(hash);
-      if (last === holder) continue;
+      if (last === cache.id) continue;
       if (last !== undefined) this.#earlierHolder.set(hash, last);
-      this.#lastHolder.set(hash, holder);
+      this.#lastHolder.set(hash, cache.id);
     }
 
     if (cache.blocks.size <= limits.entries && cache.tokens <= limits.tokens) return;
     for (const hash of cache.blocks.keys()) {
       if (cache.blocks.size <= evictTo * limits.entries && cache.tokens <= evictTo * limits.tokens) break;
-      this.#evict(holder, cache, hash);
+      this.#evict(cache, hash);
     }
   }
 
   /** The replica never ran this prompt after all. It keeps the blocks that it had before. */
   retract(holder: Holder, { prefix }: Prompt, keptBlocks: number): void {
     const cache = this.#caches.get(holder);
-    if (cache) for (const hash of prefix.hashes.slice(keptBlocks)) this.#evict(holder, cache, hash);
+    if (cache) for (const hash of prefix.hashes.slice(keptBlocks)) this.#evict(cache, hash);
   }
 
   forget(isGone: (holder: Holder) => boolean): void {
+    if ([...this.#caches.keys()].every(isGone))
+      for (const map of [this.#caches, this.#holders, this.#lastHolder, this.#earlierHolder]) map.clear();
     for (const [holder, cache] of this.#caches) {
       if (!isGone(holder)) continue;
-      for (const hash of cache.blocks.keys()) this.#evict(holder, cache, hash);
+      for (const hash of cache.blocks.keys()) this.#evict(cache, hash);
       this.#caches.delete(holder);
+      this.#holders.delete(cache.id);
     }
   }
 
-  #evict(holder: Holder, cache: Cache, hash: number): void {
+  #addCache(holder: Holder): Cache {
+    const cache = { id: ++this.#lastId, blocks: new IntMap(), tokens: 0 };
+    this.#caches.set(holder, cache);
+    this.#holders.set(cache.id, holder);
+    return cache;
+  }
+
+  #evict(cache: Cache, hash: number): void {
     cache.tokens -= cache.blocks.get(hash) ?? 0;
     cache.blocks.delete(hash);
     const earlier = this.#earlierHolder.get(hash);
-    if (this.#lastHolder.get(hash) === holder) {
+    if (this.#lastHolder.get(hash) === cache.id) {
       if (earlier === undefined) this.#lastHolder.delete(hash);
       else this.#lastHolder.set(hash, earlier);
-    } else if (earlier !== holder) {
+    } else if (earlier !== cache.id) {
       return;
     }
     this.#earlierHolder.delete(hash);
@@ -111,7 +127,7 @@ export class PrefixIndex<Holder> {
 }
 
 /** How many of the hashes, from the first, are known. A known block implies those before it, so bisection finds it. */
-function leadingIn(known: ReadonlyMap<number, unknown>, hashes: readonly number[]): number {
+function leadingIn(known: IntMap | SplitIntMap, hashes: readonly number[]): number {
   let [low, high] = [0, hashes.length];
   while (low < high) {
     const middle = (low + high) >> 1;

@@ -5,18 +5,24 @@ import { ticket, VirtualPicker } from '../../harness/virtual-picker.js';
 
 interface IndexMemory {
   readonly prompts: number;
-  readonly heapBytes: number;
+  readonly liveBytes: number;
   /** What the picker's own metric says. */
   readonly reportedBytes: number;
 }
 
-/** The heap that distinct prompts of 16 KB leave behind, on replicas whose caches are too large to be the limit. */
+/** The memory that distinct prompts of 16 KB leave behind, on replicas whose caches are too large to be the limit. */
 export function indexMemory(checkpoints: readonly number[]): IndexMemory[] {
   setFlagsFromString('--expose-gc');
   const collect = runInNewContext('gc') as () => void;
-  const heapBytes = (): number => (collect(), process.memoryUsage().heapUsed);
+  const liveBytes = (): number => {
+    // One collection leaves dead array buffers to be freed on another thread, and the next waits for that.
+    collect();
+    collect();
+    const { heapUsed, arrayBuffers } = process.memoryUsage();
+    return heapUsed + arrayBuffers;
+  };
   const picker = new VirtualPicker(Array(8).fill({ cache_tokens: 1e9 }));
-  const before = heapBytes();
+  const before = liveBytes();
   let [prompts, blocks] = [0, 0];
   return checkpoints.map((checkpoint) => {
     for (; prompts < checkpoint; prompts++) {
@@ -26,6 +32,6 @@ export function indexMemory(checkpoints: readonly number[]): IndexMemory[] {
       });
       picker.clock.advance(1000);
     }
-    return { prompts, heapBytes: heapBytes() - before, reportedBytes: picker.dispatcher.usage.indexBytes };
+    return { prompts, liveBytes: liveBytes() - before, reportedBytes: picker.dispatcher.usage.indexBytes };
   });
 }

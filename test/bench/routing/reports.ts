@@ -108,12 +108,12 @@ export function costReport(): Report {
     ...[name, `${smallUs.toFixed(0)} µs`, `${largeUs.toFixed(0)} µs`, times(ratio)],
   ]);
   const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(0)} MiB`;
-  const memory = indexMemory([25_000, 50_000, 100_000, 200_000]).map(({ prompts, heapBytes, reportedBytes }) => [
-    ...[prompts.toLocaleString('en'), mebibytes(heapBytes), mebibytes(reportedBytes)],
+  const memory = indexMemory([25_000, 50_000, 100_000, 200_000]).map(({ prompts, liveBytes, reportedBytes }) => [
+    ...[prompts.toLocaleString('en'), mebibytes(liveBytes), mebibytes(reportedBytes)],
   ]);
   const tables = [
     table([['One step with', 'Few', 'Many', 'Ratio'], ...rows]),
-    table([['Distinct prompts', 'Heap', 'Reported'], ...memory]),
+    table([['Distinct prompts', 'Live', 'Reported'], ...memory]),
   ];
   return { markdown: tables.join('\n\n'), panels: [] };
 }
