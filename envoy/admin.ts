@@ -18,7 +18,7 @@ export class EnvoyAdmin {
   async isReady(): Promise<boolean> {
     try {
       await this.#call('GET', '/ready');
-      const stats = await this.#stats('^cluster.(pickers.membership_healthy|engines.update_success)$');
+      const stats = await this.stats('^cluster.(pickers.membership_healthy|engines.update_success)$');
       return stats.length === 2 && stats.every((value) => value > 0);
     } catch {
       return false;
@@ -33,7 +33,7 @@ export class EnvoyAdmin {
     await this.#call('POST', '/healthcheck/fail');
     await this.#call('POST', '/drain_listeners');
     for (;;) {
-      const [active = 0] = await this.#stats(`^http.${statPrefix}.downstream_rq_active$`);
+      const [active = 0] = await this.stats(`^http.${statPrefix}.downstream_rq_active$`);
       if (active === 0 || giveUp.aborted) {
         await sleep(2 * flushMs);
         return active;
@@ -42,7 +42,8 @@ export class EnvoyAdmin {
     }
   }
 
-  async #stats(pattern: string): Promise<number[]> {
+  /** The values of those whose names match. */
+  async stats(pattern: string): Promise<number[]> {
     const text = await this.#call('GET', `/stats?filter=${encodeURIComponent(pattern)}`);
     return [...text.matchAll(/: (\d+)$/gm)].map(([, value]) => Number(value));
   }

@@ -63,11 +63,13 @@ export class Rig {
     contender: Contender,
     engines: { engineUrls: readonly string[]; otherEngineUrl?: string },
   ): Promise<RunningContender> {
-    const { envoy, cores, signal } = this.setting;
+    const [{ envoy, cores, signal }, { teardown }] = [this.setting, this];
     signal.throwIfAborted();
-    const running = await onContendersCore(cores, () => contender.start({ ...engines, slots, envoy }));
+    const running = await onContendersCore(cores, () =>
+      contender.start({ ...engines, slots, envoy, teardown, signal }),
+    );
     const pids = Object.values(running.pids).flatMap((pid) => [pid, ...descendantsOf(pid)]);
-    this.teardown.add(pids, () => running.stop());
+    teardown.add(pids, () => running.stop());
     return running;
   }
 

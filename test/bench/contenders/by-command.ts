@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { addAbortListener } from 'node:events';
 import { freeAddress } from '../../../deploy/local/ports.js';
 import { Command, scratchFolder } from '../../harness/command.js';
 import { type Contender, model, untilServing } from './contender.js';
@@ -7,7 +8,7 @@ import { type Contender, model, untilServing } from './contender.js';
 export function byCommand(name: string, script: string, variables: NodeJS.ProcessEnv = {}): Contender {
   return {
     name,
-    async start({ engineUrls, envoy }) {
+    async start({ engineUrls, envoy, teardown, signal }) {
       const [folder, { port }, apiKey] = [scratchFolder(), await freeAddress(), `sk-${randomUUID()}`];
       const env = {
         ...variables,
@@ -19,16 +20,19 @@ export function byCommand(name: string, script: string, variables: NodeJS.Proces
         BENCH_ENVOY: envoy,
       };
       const command = new Command('sh', ['-ec', script], env, { cwd: folder.path, detached: true });
-      return untilServing([command], {
-        target: { urls: [`http://127.0.0.1:${port}`], model, apiKey },
-        pids: { all: command.pid },
-        async stop() {
-          // It leads a group of its own, which is gone already if it failed to start.
-          await new Command('kill', ['-KILL', '--', `-${command.pid}`]).exited;
-          await command.exited;
-          folder.remove();
-        },
-      });
+      const stop = async (): Promise<void> => {
+        // It leads a group of its own, which is gone already if it failed to start.
+        await new Command('kill', ['-KILL', '--', `-${command.pid}`]).exited;
+        await command.exited;
+        folder.remove();
+      };
+      // Ctrl-C does not reach that group, and a gateway may take minutes to start.
+      const interrupt = addAbortListener(signal, () => void stop());
+      teardown.add([-command.pid], () => Promise.resolve());
+      const target = { urls: [`http://127.0.0.1:${port}`], model, apiKey };
+      return untilServing([command], { target, pids: { all: command.pid }, stop }).finally(() =>
+        interrupt[Symbol.dispose](),
+      );
     },
   };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from '../../harness/command.js';
 import { Client, type Target } from '../load/client.js';
+import type { Teardown } from '../machine/teardown.js';
 
 export const model = 'm';
 export const otherModel = 'other';
@@ -17,6 +18,9 @@ interface Given {
   /** For another tenant and another model, if the contender has those. */
   readonly otherEngineUrl?: string;
   readonly envoy: string;
+  /** For what must end with the benchmark even if it never comes to serve. */
+  readonly teardown: Teardown;
+  readonly signal: AbortSignal;
 }
 
 /** One way for requests to reach the engines. */
