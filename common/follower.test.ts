@@ -34,7 +34,7 @@ async function follow(
   addresses,
   { prepare, onMessage }: { prepare?(file: string): void; onMessage?(): Promise<void> },
 ) {
-  const [folder, stopping, heard, logs] = [scratchFolder(), new AbortController(), [], []];
+  const [folder, stopping, heard, logs, failures] = [scratchFolder(), new AbortController(), [], [], []];
   const file = join(folder.path, 'epoch.json');
   onTestFinished(() => (stopping.abort(), folder.remove()));
   prepare?.(file);
@@ -47,8 +47,15 @@ async function follow(
       await onMessage?.();
     }
   };
-  void follower.follow({ method: EndpointFeed.method.watch, talk, maxPauseMs: 100, signal: stopping.signal });
-  return { heard, logs, storedEpoch: () => JSON.parse(readFileSync(file, 'utf8')).epoch };
+  const onFailure = (cause) => void failures.push(cause);
+  void follower.follow({
+    method: EndpointFeed.method.watch,
+    talk,
+    onFailure,
+    maxPauseMs: 100,
+    signal: stopping.signal,
+  });
+  return { heard, logs, failures, storedEpoch: () => JSON.parse(readFileSync(file, 'utf8')).epoch };
 }
 
 test('it leaves an open stream for a higher epoch, drops what it had not read, and never goes back', async () => {
@@ -68,10 +75,10 @@ test('it leaves an open stream for a higher epoch, drops what it had not read, a
 
 test('the calls that failed while control was down leave no connections to it', async () => {
   const address = await freeAddress();
-  const { heard } = await follow([address], {});
-  await sleep(300);
+  const { heard, failures } = await follow([address], {});
+  await expect.poll(() => failures.length, patiently).toBeGreaterThanOrEqual(3);
   const { connections } = await leader(address, 1, [10]);
-  // By then grpc-js has tried each of them again.
+  // grpc-js tries each of them again after a second, and gives no sign of it.
   await sleep(2000);
   await expect.poll(async () => [heard, await connections()], { timeout: 20_000 }).toEqual([[10], 1]);
 });

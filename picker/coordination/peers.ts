@@ -1,14 +1,13 @@
 import { lookup } from 'node:dns/promises';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'zod';
 import { type Address, formatAddress, locally } from '../../common/address.js';
 import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import { until } from '../../common/until.js';
 import { dial, readInto, wireTo } from './json-lines.js';
-import * as messages from './messages.js';
+import { toCoordinator, toRequester } from './messages.js';
 import type { Contact, Team } from './team.js';
 
 interface Parts {
@@ -27,10 +26,6 @@ interface Target {
   contact: Contact | 'lost' | undefined;
   hangUp?: () => void;
 }
-
-/** Most requests cross a line twice, and a compiled schema checks a message in a quarter of the time. */
-const toCoordinator = z.compile(messages.toCoordinator, { strict: true });
-const toRequester = z.compile(messages.toRequester, { strict: true });
 
 const redialMs = 250;
 const lookupMs = 2000;

@@ -40,7 +40,7 @@ export class Totals {
 
 /**
  * What each scope has spent, as far as this picker knows: control's totals, and the records still in the spool. Both are on its
- * disk, so it knows as much after a restart, with or without control. Only a crash can cost it other pickers' last second.
+ * disk, so it knows as much after a restart, with or without control. Only a crash or a failed write can cost it other pickers' latest.
  */
 export class Ledger {
   /** Changes when a backup is restored, which can lower a total. */

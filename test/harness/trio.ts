@@ -7,6 +7,7 @@ import { freeAddress } from '../../deploy/local/ports.js';
 import { EnvoyAdmin } from '../../envoy/admin.js';
 import { findEnvoy } from '../../envoy/binary.js';
 import { renderBootstrap } from '../../envoy/bootstrap.js';
+import { largeBodyCluster, pickerCluster } from '../../envoy/config-parts.js';
 import { Command } from './command.js';
 import { type Announcement, Gateway, sumOfSeries } from './gateway.js';
 import { Postgres } from './postgres.js';
@@ -116,8 +117,8 @@ export class Trio {
   async whole(): Promise<void> {
     await this.gateway.command.until(
       async () =>
-        (await this.gateway.envoyStat('cluster.pickers.membership_healthy')) === 3 &&
-        (await this.gateway.envoyStat('cluster.pickers-large.membership_healthy')) === 3 &&
+        (await this.gateway.envoyStat(`cluster.${pickerCluster}.membership_healthy`)) === 3 &&
+        (await this.gateway.envoyStat(`cluster.${largeBodyCluster}.membership_healthy`)) === 3 &&
         (await this.total('llmgw_peers')) === 9,
     );
   }
