@@ -31,7 +31,7 @@ test('keys can be deleted as they are listed, and their memory goes with them', 
     map.delete(key);
   }
   expect([seen, map.size]).toEqual([keys, 0]);
-  expect(map.bytes).toBeLessThan(fullBytes / 100);
+  expect(map.bytes).toBeLessThan(fullBytes / 50);
 });
 
 test('an unsigned key is the signed one with the same bits', () => {

@@ -7,7 +7,6 @@ const entryLength = 3;
 /** In place of an entry's offset. */
 const [none, deleted] = [-1, -2];
 
-const leastCapacity = 16;
 const growth = 1.5;
 
 /**
@@ -23,6 +22,8 @@ export class IntMap {
   #size = 0;
   /** Clients can choose their prompts' hashes, and must not be able to fill one bucket. No answer depends on it. */
   readonly #salt = (Math.random() * 2 ** 32) | 0;
+  /** It varies, so that maps which fill at the same pace are not rebuilt all at once. */
+  readonly #leastCapacity = Math.floor(32 * growth ** Math.random());
 
   get size(): number {
     return this.#size;
@@ -69,7 +70,7 @@ export class IntMap {
   }
 
   get #capacityWanted(): number {
-    return Math.max(leastCapacity, Math.ceil(growth * this.#size));
+    return Math.max(this.#leastCapacity, Math.ceil(growth * this.#size));
   }
 
   #bucketOf(key: number): number {

@@ -21,7 +21,7 @@ test('a replica that is forgotten takes its memory with it, and leaves the other
 
   index.forget((holder) => holder === 'busy');
   expect([0, 1].map((n) => index.warmest(promptOf(n)).holder)).toEqual(['quiet', undefined]);
-  expect(index.bytes).toBeLessThan(fullBytes / 100);
+  expect(index.bytes).toBeLessThan(fullBytes / 50);
 
   index.forget(() => true);
   expect([index.warmest(promptOf(0)).holder, index.bytes]).toEqual([undefined, 0]);
