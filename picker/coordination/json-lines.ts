@@ -1,6 +1,7 @@
 // Between pickers, each message is a line of JSON on a plain or TLS socket. As gRPC, carrying it cost more than acting on it.
 import { readFileSync } from 'node:fs';
 import { connect, isIP, type Socket } from 'node:net';
+import { StringDecoder } from 'node:string_decoder';
 import { checkServerIdentity, connect as connectWithTls, TLSSocket } from 'node:tls';
 import type { z } from 'zod';
 import type { Address } from '../../common/address.js';
@@ -14,18 +15,29 @@ export const peerProtocol = 'llmgw-peer/1';
 /** The ticket of a prompt with a million tokens takes under a tenth of this. */
 export const maxLineLength = 16 * 2 ** 20;
 
-/** `name` is what the other's certificate must have. */
+/**
+ * `name` is what the other's certificate must have. The socket's `data` is good only until its listeners return: `onread` spares
+ * each read a buffer and the trip through Node's streams. Node offers it only to the end that dials.
+ */
 export function dial(address: Address, name: string, tls: MutualTls | undefined): Socket {
-  if (!tls) return connect(address).setNoDelay();
-  return connectWithTls({
-    ...address,
-    ca: readFileSync(tls.ca),
-    cert: readFileSync(tls.cert),
-    key: readFileSync(tls.key),
-    ALPNProtocols: [peerProtocol],
-    servername: isIP(name) === 0 ? name : undefined,
-    checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
-  }).setNoDelay();
+  const buffer = Buffer.alloc(2 ** 16);
+  const callback = (bytes: number): boolean => {
+    socket.emit('data', buffer.subarray(0, bytes));
+    return true;
+  };
+  const options = { ...address, onread: { buffer, callback } };
+  const socket = tls
+    ? connectWithTls({
+        ...options,
+        ca: readFileSync(tls.ca),
+        cert: readFileSync(tls.cert),
+        key: readFileSync(tls.key),
+        ALPNProtocols: [peerProtocol],
+        servername: isIP(name) === 0 ? name : undefined,
+        checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+      })
+    : connect(options);
+  return socket.setNoDelay();
 }
 
 /** Tells a picker's connection from gRPC's: by ALPN, or without TLS by the first byte. */
@@ -43,7 +55,7 @@ export function sharingPort(acceptPeer: Acceptor, acceptGrpc: Acceptor): Accepto
   };
 }
 
-/** All that is said in one turn of the event loop goes in one write. */
+/** All that is said in answer to one event goes in one write. */
 export function wireTo<Sent>(socket: Socket): Wire<Sent> {
   let pending = '';
   const flush = (): void => {
@@ -52,7 +64,7 @@ export function wireTo<Sent>(socket: Socket): Wire<Sent> {
   };
   return {
     send(message) {
-      if (pending === '') setImmediate(flush);
+      if (pending === '') process.nextTick(flush);
       pending += `${JSON.stringify(message)}\n`;
     },
     close: () => void socket.destroy(),
@@ -65,6 +77,7 @@ export function readInto<Received>(
   socket: Socket,
   schema: z.ZodType<Received>,
 ): Promise<Error | undefined> {
+  const decoder = new StringDecoder();
   let unfinished = '';
   const read = (text: string): void => {
     const lines = text.split('\n');
@@ -75,9 +88,9 @@ export function readInto<Received>(
   };
   return new Promise<Error | undefined>((resolve, reject) => {
     socket.on('error', resolve).on('close', () => resolve(undefined));
-    socket.setEncoding('utf8').on('data', (text: string) => {
+    socket.on('data', (bytes: Buffer) => {
       try {
-        read(text);
+        read(decoder.write(bytes));
       } catch (error) {
         reject(error instanceof Error ? error : new Error(String(error)));
         socket.destroy();

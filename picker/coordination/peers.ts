@@ -2,6 +2,7 @@ import { lookup } from 'node:dns/promises';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress, locally } from '../../common/address.js';
+import { msUntilTurn } from '../../common/chores.js';
 import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
@@ -66,7 +67,7 @@ export class Peers {
 
   async #keepFresh(): Promise<never> {
     for (;;) {
-      await sleep(lookupMs, undefined, { ref: false });
+      await sleep(msUntilTurn(lookupMs), undefined, { ref: false });
       await this.#refresh();
     }
   }

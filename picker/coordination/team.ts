@@ -1,3 +1,4 @@
+import { msUntilTurn } from '../../common/chores.js';
 import type { Clock } from '../../common/clock.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
@@ -175,6 +176,6 @@ export class Team {
     const { dispatcher, clock } = this.parts;
     const peaks = this.#callers.size > 0 ? dispatcher.peaks.filter(({ model }) => this.coordinates(model)) : [];
     if (peaks.length > 0) for (const line of this.#callers.keys()) line.send({ kind: 'demand', peaks });
-    clock.after(shareDemandMs, () => this.#shareDemand());
+    clock.after(msUntilTurn(shareDemandMs, clock.nowMs()), () => this.#shareDemand());
   }
 }
