@@ -21,9 +21,14 @@ export class IntMap {
   #buckets = Int32Array.of(none);
   #size = 0;
   /** Clients can choose their prompts' hashes, and must not be able to fill one bucket. No answer depends on it. */
-  readonly #salt = (Math.random() * 2 ** 32) | 0;
+  readonly #salt: number;
   /** It varies, so that maps which fill at the same pace are not rebuilt all at once. */
-  readonly #leastCapacity = Math.floor(32 * growth ** Math.random());
+  readonly #leastCapacity: number;
+
+  constructor(random: () => number = Math.random) {
+    this.#salt = (random() * 2 ** 32) | 0;
+    this.#leastCapacity = Math.floor(32 * growth ** random());
+  }
 
   get size(): number {
     return this.#size;
@@ -55,9 +60,10 @@ export class IntMap {
   }
 
   delete(key: number): void {
-    const at = this.#find(key);
+    const bucket = this.#bucketOf(key);
+    const at = this.#find(key, bucket);
     if (at === none) return;
-    this.#unlink(at, this.#bucketOf(key));
+    this.#unlink(at, bucket);
     this.#size--;
     if (this.#entries.length > 2 * this.#capacityWanted * entryLength) this.#rebuild();
   }
@@ -81,8 +87,8 @@ export class IntMap {
     return this.#entries[at + field.next] ?? none;
   }
 
-  #find(key: number): number {
-    let at = this.#buckets[this.#bucketOf(key)] ?? none;
+  #find(key: number, bucket = this.#bucketOf(key)): number {
+    let at = this.#buckets[bucket] ?? none;
     while (at !== none && this.#entries[at + field.key] !== (key | 0)) at = this.#after(at);
     return at;
   }
