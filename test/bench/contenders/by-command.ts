@@ -28,6 +28,7 @@ export function byCommand(name: string, script: string, variables: NodeJS.Proces
       };
       // Ctrl-C does not reach that group, and a gateway may take minutes to start.
       const interrupt = addAbortListener(signal, () => void stop());
+      // No listener runs if this process is killed outright. Only the teardown's reaper can end the group then.
       teardown.add([-command.pid], () => Promise.resolve());
       const target = { urls: [`http://127.0.0.1:${port}`], model, apiKey };
       return untilServing([command], { target, pids: { all: command.pid }, stop }).finally(() =>
