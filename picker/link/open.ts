@@ -30,7 +30,7 @@ export async function openLink({
   tenancy,
   log,
 }: LinkOptions): Promise<{ link: ControlLink; spool: Spool; feed: PlacedFeed; follower: Follower }> {
-  const file = new TenancyFile(join(dataDir, 'tenancy.jsonl'), tenancy, systemClock);
+  const file = new TenancyFile(join(dataDir, 'tenancy.jsonl'), tenancy, systemClock, log);
   if (!(await file.load()))
     log.error({ file: file.path }, "the copy of the tenancy is damaged; control's keys get 503 until it sends another");
   const spool = await Spool.open({

@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { create } from '@bufbuild/protobuf';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { hashApiKey } from '../../common/api-key.js';
 import { packagePath } from '../../common/package.js';
 import { VirtualClock } from '../../common/virtual-clock.js';
@@ -15,10 +15,10 @@ function setUp(text?: string) {
   onTestFinished(folder.remove);
   const path = join(folder.path, 'tenancy.jsonl');
   if (text !== undefined) writeFileSync(path, text);
-  const clock = new VirtualClock();
+  const [clock, log] = [new VirtualClock(), { warn: vi.fn() }];
   const open = async () => {
     const tenancy = new TenancyCopy();
-    const file = new TenancyFile(path, tenancy, clock);
+    const file = new TenancyFile(path, tenancy, clock, log);
     const isWhole = await file.load();
     const update = (fields: object) => {
       const parts = [create(UpdateSchema, fields)];
@@ -27,7 +27,7 @@ function setUp(text?: string) {
     };
     return { tenancy, file, isWhole, update, ids: [...tenancy.directory.scopes.keys()] };
   };
-  return { path, open, clock };
+  return { path, open, clock, log };
 }
 
 test('a change costs the file one short line, however many keys there are', async () => {
@@ -49,13 +49,13 @@ const state = { version: 1n, storedBatch: 'first', pickers: 3 };
 const total = (scopeId: string) => ({ ...state, spend: [{ scopeId, period: '2090-01', micros: '5' }] });
 
 async function withTotalsPutOff() {
-  const { path, open, clock } = setUp();
+  const { path, open, clock, log } = setUp();
   const { update, file } = await open();
   const onDisk = async () => [...(await open()).tenancy.ledger.stored].map(({ scopeId }) => scopeId).join('');
   await update({ ...state, startsSnapshot: true });
   for (const scopeId of ['a', 'b']) await update(total(scopeId));
   expect(await onDisk()).toBe('');
-  return { path, clock, update, file, onDisk };
+  return { path, clock, log, update, file, onDisk };
 }
 
 test.each([
@@ -74,11 +74,12 @@ test('when nothing follows them, they are written within a second', async () => 
   await expect.poll(onDisk).toBe('ab');
 });
 
-test('when their write fails, the next update makes up for it', async () => {
-  const { path, update, file, onDisk } = await withTotalsPutOff();
+test('when their write fails, the log says so, and the next update makes up for it', async () => {
+  const { path, log, update, file, onDisk } = await withTotalsPutOff();
   rmSync(path);
   mkdirSync(path);
   await file.flush();
+  expect(log.warn).toHaveBeenCalledExactlyOnceWith({ cause: expect.stringContaining('EISDIR') }, expect.any(String));
   rmSync(path, { recursive: true });
   await update(total('c'));
   expect(await onDisk()).toBe('abc');

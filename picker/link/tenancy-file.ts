@@ -4,8 +4,9 @@ import { promisify } from 'node:util';
 import { fromJsonString, toJsonString } from '@bufbuild/protobuf';
 import { z } from 'zod';
 import type { CancelTimer, Clock } from '../../common/clock.js';
-import { codeOf, UserError } from '../../common/errors.js';
+import { codeOf, messageOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
+import type { Logger } from '../../common/logging.js';
 import { Serial } from '../../common/serial.js';
 import { type Update, UpdateSchema } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import type { TenancyCopy } from './tenancy-copy.js';
@@ -33,6 +34,7 @@ export class TenancyFile {
     readonly path: string,
     private readonly tenancy: TenancyCopy,
     private readonly clock: Pick<Clock, 'after'>,
+    private readonly log: Pick<Logger, 'warn'>,
   ) {}
 
   /** Says whether the file was whole. Damage could hide a revocation, so a damaged file is not used at all. */
@@ -74,7 +76,11 @@ export class TenancyFile {
 
   /** Writes the totals that `save` has put off. If it fails, the next `save` writes the file anew. */
   flush(): Promise<void> {
-    return this.#writes.run(() => (this.#unwritten === '' ? undefined : this.#append())).catch(() => undefined);
+    return this.#writes
+      .run(() => (this.#unwritten === '' ? undefined : this.#append()))
+      .catch((error: unknown) =>
+        this.log.warn({ cause: messageOf(error) }, "cannot keep other pickers' latest spend on disk"),
+      );
   }
 
   #append(): Promise<void> {
