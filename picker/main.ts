@@ -39,7 +39,6 @@ import { buildSnapshot } from './endpoints/snapshot.js';
 import { Tokenizer } from './engines/tokenizer.js';
 import { ExtProcService } from './extproc/service.js';
 import { GrpcServer } from './grpc-server.js';
-import { tuneHeap } from './heap.js';
 import { followCaches } from './link/cache-feed.js';
 import { observe } from './link/observation.js';
 import { DecisionMetrics } from './metrics/decision-metrics.js';
@@ -55,6 +54,7 @@ import { startTenants } from './tenants.js';
 import { startTracing } from './tracing/start.js';
 import { AccessLog } from './usage/access-log.js';
 import { Settlement } from './usage/settlement.js';
+import { tuneV8 } from './v8.js';
 
 interface Options {
   readonly config: string;
@@ -70,7 +70,7 @@ interface Options {
 }
 
 async function run(options: Options): Promise<void> {
-  tuneHeap();
+  tuneV8();
   const stopped = stopSignal();
   const log = createLogger('picker');
   const { dataDir } = options;

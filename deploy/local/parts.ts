@@ -53,7 +53,7 @@ export function pickerPart({ config, configFile, dataDir, auth, redis, peers }: 
     },
     command: process.execPath,
     args: [
-      '--no-memory-reducer', // See picker/heap.ts.
+      '--no-memory-reducer', // See picker/v8.ts.
       packagePath('dist/picker/main.js'),
       ...['--config', configFile, '--data-dir', join(dataDir, ports.name)],
       ...['--control', (picker.control ?? [locally(control.listen)]).map(formatAddress).join()],
