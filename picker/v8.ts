@@ -12,6 +12,6 @@ export function tuneV8(): void {
   // After a burst V8 would make Envoy's messages in the old generation for good, where dead ones keep young objects alive.
   setFlagsFromString('--no-allocation-site-pretenuring');
   // A rare event in Node's streams discards the optimised code of dozens of functions. By default they earn it back over thousands
-  // of requests, which is minutes for one picker among several. This is eight times as quick. The flag is of Node 20's V8.
-  if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=8192');
+  // of requests, which is minutes for one picker among several. This makes it a hundred or so. The flag is of Node 20's V8.
+  if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=1024');
 }
