@@ -10,6 +10,7 @@ import { until } from '../../../common/until.js';
 import type { Claim, HoldId, Verdict } from './counters.js';
 import type { Entry } from './journal.js';
 import { type Ask, checkTarget, refusal } from './redis-check.js';
+import { dropWhenSilent } from './redis-silence.js';
 
 interface RedisOptions {
   readonly url: string;
@@ -40,7 +41,7 @@ const reserveReply = z.tuple([z.int()], reading);
 const reconnectMs = 200;
 /** For calls that no request waits for. */
 const patientMs = 3000;
-const socket = { connectTimeout: 2000, socketTimeout: 5000, disconnectTimeout: 200 };
+const socket = { connectTimeout: 2000, disconnectTimeout: 200 };
 
 /**
  * Runs `redis.lua` and `restore.lua`. Each method is one round trip, and rejects if Redis has not answered in time. Calls for one organisation run in
@@ -65,6 +66,8 @@ export class RedisScript {
     );
     redis.on('ready', () => (this.#connectionError = undefined));
     redis.on('+node', (node: Redis) => node.once('ready', () => this.#usedNodes.add(node)));
+    if (redis instanceof Cluster) redis.on('+node', dropWhenSilent);
+    else dropWhenSilent(redis);
     // The client gives up for good if a failover is announced just as it asks for the master.
     const reconnect = (): void => {
       if (!this.#isClosed) redis.connect().catch(() => undefined);
