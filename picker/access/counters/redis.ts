@@ -3,6 +3,7 @@ import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { Cluster, Redis } from 'ioredis';
 import { z } from 'zod';
+import { repeat } from '../../../common/chores.js';
 import { parseRedisUrl, type RedisTarget } from '../../../common/config/redis-url.js';
 import { messageOf } from '../../../common/errors.js';
 import { packagePath } from '../../../common/package.js';
@@ -10,7 +11,6 @@ import { until } from '../../../common/until.js';
 import type { Claim, HoldId, Verdict } from './counters.js';
 import type { Entry } from './journal.js';
 import { type Ask, checkTarget, refusal } from './redis-check.js';
-import { dropWhenSilent } from './redis-silence.js';
 
 interface RedisOptions {
   readonly url: string;
@@ -41,6 +41,7 @@ const reserveReply = z.tuple([z.int()], reading);
 const reconnectMs = 200;
 /** For calls that no request waits for. */
 const patientMs = 3000;
+const maxSilentSeconds = 5;
 const socket = { connectTimeout: 2000, disconnectTimeout: 200 };
 
 /**
@@ -234,6 +235,23 @@ function connect(target: RedisTarget, tls: ConnectionOptions | undefined): Redis
           sentinelReconnectStrategy: () => 1000,
         }
       : seeds[0]),
+  });
+}
+
+/**
+ * Ends each connection to this server on which calls wait and nothing arrives, so that the client makes another. Silence is counted
+ * in ticks. The client's own `socketTimeout` counts time, and so blames Redis when it was the picker that stalled.
+ */
+function dropWhenSilent(redis: Redis): void {
+  redis.on('connect', () => {
+    const { stream } = redis;
+    let [bytesRead, silentSeconds] = [0, 0];
+    const stop = repeat(1000, () => {
+      silentSeconds = redis.commandQueue.length > 0 && stream.bytesRead === bytesRead ? silentSeconds + 1 : 0;
+      ({ bytesRead } = stream);
+      if (stream.destroyed) stop();
+      else if (silentSeconds >= maxSilentSeconds) stream.destroy(new Error(`no answer for ${maxSilentSeconds} s`));
+    });
   });
 }
 
