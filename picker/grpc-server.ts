@@ -1,9 +1,9 @@
 import type { Server as Listener, Socket } from 'node:net';
 import { Server, type UntypedHandleCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { repeat } from '../common/chores.js';
 import type { Config } from '../common/config/schema.js';
 import { acceptorOf, listen, serviceDefinition } from '../common/grpc.js';
+import { watchForSilence } from '../common/silence.js';
 import type { Acceptor } from '../common/tls-listener.js';
 import { AccessLogService } from '../proto/gen/envoy/service/accesslog/v3/als_pb.js';
 import { AggregatedDiscoveryService } from '../proto/gen/envoy/service/discovery/v3/ads_pb.js';
@@ -80,11 +80,5 @@ function probeWhenSilent(socket: Socket): void {
  * cannot ping a session that is shutting down, and grpc-js then destroys it, with all the requests that wait in it.
  */
 function closeWhenSilent(socket: Socket): void {
-  let [bytesRead, silentSeconds] = [0, 0];
-  const stop = repeat(1000, () => {
-    silentSeconds = socket.bytesRead === bytesRead ? silentSeconds + 1 : 0;
-    ({ bytesRead } = socket);
-    if (silentSeconds >= maxSilentSeconds) socket.destroy();
-  });
-  socket.once('close', stop);
+  watchForSilence(socket, { maxSeconds: maxSilentSeconds, onSilent: () => socket.destroy() });
 }

@@ -3,10 +3,10 @@ import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { Cluster, Redis } from 'ioredis';
 import { z } from 'zod';
-import { repeat } from '../../../common/chores.js';
 import { parseRedisUrl, type RedisTarget } from '../../../common/config/redis-url.js';
 import { messageOf } from '../../../common/errors.js';
 import { packagePath } from '../../../common/package.js';
+import { watchForSilence } from '../../../common/silence.js';
 import { until } from '../../../common/until.js';
 import type { Claim, HoldId, Verdict } from './counters.js';
 import type { Entry } from './journal.js';
@@ -239,18 +239,16 @@ function connect(target: RedisTarget, tls: ConnectionOptions | undefined): Redis
 }
 
 /**
- * Ends each connection to this server on which calls wait and nothing arrives, so that the client makes another. Silence is counted
- * in ticks. The client's own `socketTimeout` counts time, and so blames Redis when it was the picker that stalled.
+ * Ends each connection to this server on which calls wait and nothing arrives, so that the client makes another. Its
+ * own `socketTimeout` counts time, and so blames Redis when it was the picker that stalled.
  */
 function dropWhenSilent(redis: Redis): void {
   redis.on('connect', () => {
     const { stream } = redis;
-    let [bytesRead, silentSeconds] = [0, 0];
-    const stop = repeat(1000, () => {
-      silentSeconds = redis.commandQueue.length > 0 && stream.bytesRead === bytesRead ? silentSeconds + 1 : 0;
-      ({ bytesRead } = stream);
-      if (stream.destroyed) stop();
-      else if (silentSeconds >= maxSilentSeconds) stream.destroy(new Error(`no answer for ${maxSilentSeconds} s`));
+    watchForSilence(stream, {
+      maxSeconds: maxSilentSeconds,
+      isAwaited: () => redis.commandQueue.length > 0,
+      onSilent: () => stream.destroy(new Error(`no answer for ${maxSilentSeconds} s`)),
     });
   });
 }
