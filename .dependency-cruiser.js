@@ -36,7 +36,7 @@ export default {
       {
         pathNot: [
           planning,
-          '^common/(address|first-few|group-by|sum|fleet/(names|ports|roles|shard-state|sharing)|engines/traits)\\.ts$',
+          '^common/(address|first-few|group-by|sum|fleet/(names|ports|roles|shard-state|sharing|throttles)|engines/traits)\\.ts$',
           '^(proto/gen|node_modules/@bufbuild)/',
         ],
         dependencyTypesNot: ['type-only'],
@@ -56,7 +56,11 @@ export default {
       'the-browser-gets-no-server-code',
       { path: browser },
       {
-        pathNot: [browser, '^common/(errors|group-by|portal-paths|staff-roles|sum)\\.ts$', '^node_modules/preact/'],
+        pathNot: [
+          browser,
+          '^common/(errors|fleet/throttles|group-by|portal-paths|staff-roles|sum)\\.ts$',
+          '^node_modules/preact/',
+        ],
         dependencyTypesNot: ['type-only'],
       },
     ),

@@ -1,5 +1,6 @@
 import { type Diagnosis, failure, failureFrom, fine, warning } from '../../common/doctor/diagnosis.js';
 import { unknownFabric } from '../../common/fleet/names.js';
+import { abnormalThrottles } from '../../common/fleet/throttles.js';
 import { groupBy } from '../../common/group-by.js';
 import type { Gpu } from './gpus.js';
 import type { Hardware } from './hardware.js';
@@ -36,8 +37,9 @@ function* diagnoseGpus(gpus: readonly Gpu[]): Iterable<Diagnosis> {
     if (faults.length > 0)
       yield failure(subject, faults.join(', '), 'drain the node and reboot it; replace the card if this returns');
     if (mig) yield warning(subject, 'it is in MIG mode, and gets no replica', `run \`nvidia-smi -i ${index} -mig 0\``);
-    if (throttled_by.length > 0)
-      yield warning(subject, `it is throttled by ${throttled_by.join(', ')}`, 'check its cooling and power supply');
+    const throttles = abnormalThrottles(throttled_by);
+    if (throttles.length > 0)
+      yield warning(subject, `it is throttled by ${throttles.join(', ')}`, 'check its cooling and power supply');
   }
 }
 

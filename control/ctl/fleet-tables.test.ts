@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { modelTable, replicaTable } from './fleet-tables.js';
+import { modelTable, nodeTable, replicaTable } from './fleet-tables.js';
 
 test('roles and adapters have a column only where there are any', () => {
   const replicas = (role) => replicaTable([null, role].map((one) => ({ id: 'r', nodes: [], role: one })));
@@ -7,4 +7,9 @@ test('roles and adapters have a column only where there are any', () => {
   expect(replicas('prefill')).toMatch(/ROLE.*prefill/s);
   expect(models([...'abcde'])).toMatch(/ADAPTERS.*a,b,c and 2 more/s);
   expect(replicas(null) + models([])).not.toMatch(/ROLE|ADAPTERS/);
+});
+
+test("a node's notes name a card's heat, and not its power cap", () => {
+  const gpus = [['power_cap'], ['power_cap', 'heat']].map((throttled_by) => ({ class: 'h200-140g', throttled_by }));
+  expect(nodeTable([{ id: 'n', fabrics: [], gpus, replicas: [], problems: [] }])).toMatch(/ {2}throttled by heat$/);
 });

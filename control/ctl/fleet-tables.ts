@@ -1,5 +1,6 @@
 // The fleet, for people.
 import { firstFew } from '../../common/first-few.js';
+import { abnormalThrottles } from '../../common/fleet/throttles.js';
 import { groupBy } from '../../common/group-by.js';
 import { sheet, table } from '../../common/tables.js';
 import type { Reply } from './context.js';
@@ -12,7 +13,7 @@ export function nodeTable(nodes: readonly Reply<'node'>[]): string {
     const idle = [...groupBy(unusable, (gpu) => gpu.unusable)].map(
       ([cause, own]) => `GPU ${own.map(({ index }) => index).join(',')} ${cause ?? ''}`,
     );
-    const throttles = [...new Set(gpus.flatMap(({ throttled_by }) => throttled_by))].map(
+    const throttles = [...new Set(gpus.flatMap(({ throttled_by }) => abnormalThrottles(throttled_by)))].map(
       (cause) => `throttled by ${cause}`,
     );
     return {

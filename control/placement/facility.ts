@@ -1,4 +1,5 @@
 // Where nodes stand, and what that allows. A domain is the nodes that share a label's value, and is written `rack=r12`.
+import { abnormalThrottles } from '../../common/fleet/throttles.js';
 import { sum } from '../../common/sum.js';
 import type { GpuFacts, Launch } from '../../proto/gen/llmgw/v1/agent_link_pb.js';
 import type { Node } from '../fleet/node.js';
@@ -11,9 +12,6 @@ export interface PowerUse {
   /** Infinity if that of a GPU in use is not known. */
   readonly watts: number;
 }
-
-/** A card at its power cap is only busy. */
-const ordinaryThrottle = 'power_cap';
 
 export class Facility {
   readonly #held: ReadonlySet<string>;
@@ -65,8 +63,7 @@ export class Facility {
   isHot({ facts }: Host): boolean {
     return facts.gpus.some(
       ({ temperatureC = -Infinity, throttledBy }) =>
-        temperatureC >= this.rules.policy.facility.hot_celsius ||
-        throttledBy.some((cause) => cause !== ordinaryThrottle),
+        temperatureC >= this.rules.policy.facility.hot_celsius || abnormalThrottles(throttledBy).length > 0,
     );
   }
 

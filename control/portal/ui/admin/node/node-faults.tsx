@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { abnormalThrottles } from '../../../../../common/fleet/throttles.js';
 import type { Reply } from '../../api/replies.js';
 import { Message, Notice } from '../../components/notice.js';
 
@@ -6,9 +7,10 @@ export function faultsOf({ problems, gpus, ports }: Reply<'node'>): string[] {
   return [
     ...problems,
     ...gpus.flatMap(({ index, unusable }) => (unusable === null ? [] : `GPU ${index}: ${unusable}`)),
-    ...gpus.flatMap(({ index, throttled_by: causes }) =>
-      causes.length === 0 ? [] : `GPU ${index} is throttled by ${causes.join(', ')}`,
-    ),
+    ...gpus.flatMap(({ index, throttled_by }) => {
+      const causes = abnormalThrottles(throttled_by);
+      return causes.length === 0 ? [] : `GPU ${index} is throttled by ${causes.join(', ')}`;
+    }),
     ...ports.flatMap(({ name, active, fabric }) => (active || fabric === null ? [] : `Port ${name} is down`)),
   ];
 }
