@@ -15,6 +15,8 @@ const short = { promptBytes: 2048, tokens: 16, isStreamed: false };
 const traffic = {
   busy: { ...short, name: '100 a second', perSecond: 100 },
   idle: { ...short, name: 'no requests', perSecond: 0 },
+  /** What each of three gets. A request costs more after a longer rest, with or without peers. */
+  third: { ...short, name: '33 a second', perSecond: 33 },
 };
 
 /** Never reached, but every request must ask Redis. */
@@ -63,16 +65,23 @@ const allPickers = /^(coordinator|picker)/;
 const cpuMs = (series: Series, roles: RegExp): number[] =>
   each(series, (round) => sum(Object.entries(round.cpuMs).flatMap(([role, ms]) => (roles.test(role) ? ms : []))));
 
+const perRequest = (series: Series): number[] =>
+  over(
+    cpuMs(series, allPickers),
+    each(series, (round) => round.requests),
+  );
+
 export function cpuReport({ series }: Result): { markdown: string; ratio: number } {
   const [one, three] = ['1', '3'].map((count) => {
-    const [busy, idle] = Object.values(traffic).map((kind) =>
+    const [busy, idle, third] = Object.values(traffic).map((kind) =>
       seriesWhere(series, (found) => found.contender === count && found.traffic === kind),
-    ) as [Series, Series];
+    ) as [Series, Series, Series];
     const requests = each(busy, (round) => round.requests);
     const windowsMs = each(idle, (round) => round.windowMs);
     const beyondIdle = (roles: RegExp): number[] => over(minus(cpuMs(busy, roles), cpuMs(idle, roles)), requests);
     return {
-      "All pickers' CPU per request, ms": over(cpuMs(busy, allPickers), requests),
+      "All pickers' CPU per request, ms": perRequest(busy),
+      [`The same, with the one picker at ${traffic.third.name}, ms`]: perRequest(count === '1' ? third : busy),
       'The same beyond idle, ms': beyondIdle(allPickers),
       "Of that, the coordinator's, ms": beyondIdle(/^coordinator/),
       'All pickers idle, % of a core': over(cpuMs(idle, allPickers), windowsMs).map((share) => 100 * share),
