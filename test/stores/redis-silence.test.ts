@@ -29,3 +29,9 @@ test('a connection on which Redis has stopped answering is replaced', async () =
   await expect.poll(() => reconnected.mock.calls.length).toBe(1);
   expect(await script.probe('all')).toBe('OK');
 });
+
+test('the client does not ask to be moved to a connection that nothing would watch', async () => {
+  const { redis } = await connected(3000);
+  // This Redis does not know `CLIENT MAINT_NOTIFICATIONS`, and would count an error.
+  expect(redis.call('INFO', 'errorstats')).not.toContain('errorstat_ERR');
+});

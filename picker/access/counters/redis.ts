@@ -42,7 +42,12 @@ const reconnectMs = 200;
 /** For calls that no request waits for. */
 const patientMs = 3000;
 const maxSilentSeconds = 5;
-const socket = { connectTimeout: 2000, disconnectTimeout: 200 };
+const socket = {
+  connectTimeout: 2000,
+  disconnectTimeout: 200,
+  // On a hosted Redis's notice, the client would change sockets without an event, and nothing would watch the new one.
+  maintNotifications: 'disabled',
+} as const;
 
 /**
  * Runs `redis.lua` and `restore.lua`. Each method is one round trip, and rejects if Redis has not answered in time. Calls for one organisation run in
