@@ -7,7 +7,7 @@ import { setFlagsFromString } from 'node:v8';
  * `llmgw up`. In a lull the reducer would discard optimised code, and the next traffic would pay to compile it again.
  */
 export function tuneV8(): void {
-  // Otherwise it may grow fourfold in a burst, and at a steady rate is collected whole every few seconds.
+  // Otherwise the heap may grow fourfold in a burst, and at a steady rate is collected whole every few seconds.
   setFlagsFromString('--heap-growing-percent=60');
   // After a burst V8 would make Envoy's messages in the old generation for good, where dead ones keep young objects alive.
   setFlagsFromString('--no-allocation-site-pretenuring');

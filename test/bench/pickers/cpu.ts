@@ -15,7 +15,7 @@ const short = { promptBytes: 2048, tokens: 16, isStreamed: false };
 const traffic = {
   busy: { ...short, name: '100 a second', perSecond: 100 },
   idle: { ...short, name: 'no requests', perSecond: 0 },
-  /** What each of three gets. A request costs more after a longer rest, with or without peers. */
+  /** What each of three gets. Only the one picker's figure is shown, but both get it, so that they are equally warm. */
   third: { ...short, name: '33 a second', perSecond: 33 },
 };
 
@@ -82,7 +82,7 @@ export function cpuReport({ series }: Result): { markdown: string; ratio: number
     return {
       "All pickers' CPU per request, ms": perRequest(busy),
       [`The same, with the one picker at ${traffic.third.name}, ms`]: perRequest(count === '1' ? third : busy),
-      'The same beyond idle, ms': beyondIdle(allPickers),
+      'The first row beyond idle, ms': beyondIdle(allPickers),
       "Of that, the coordinator's, ms": beyondIdle(/^coordinator/),
       'All pickers idle, % of a core': over(cpuMs(idle, allPickers), windowsMs).map((share) => 100 * share),
       'Time to first byte, p50, ms': each(busy, ({ firstByteMs }) => firstByteMs.p50),
