@@ -5,7 +5,7 @@ import { type Stores, Trio } from '../../harness/trio.js';
 import { type Contender, envoyWorkers, model } from '../contenders/contender.js';
 import { Client } from '../load/client.js';
 import { warmUp } from '../load/warm-up.js';
-import { each, minus, over, seriesWhere } from '../report/figures.js';
+import { cpuMsPerRequest, each, minus, over, seriesWhere } from '../report/figures.js';
 import { spread, table } from '../report/markdown.js';
 import type { Result, Series } from '../rounds.js';
 import type { Scenario } from '../scenarios.js';
@@ -65,12 +65,6 @@ const allPickers = /^(coordinator|picker)/;
 const cpuMs = (series: Series, roles: RegExp): number[] =>
   each(series, (round) => sum(Object.entries(round.cpuMs).flatMap(([role, ms]) => (roles.test(role) ? ms : []))));
 
-const perRequest = (series: Series): number[] =>
-  over(
-    cpuMs(series, allPickers),
-    each(series, (round) => round.requests),
-  );
-
 export function cpuReport({ series }: Result): { markdown: string; ratio: number } {
   const [one, three] = ['1', '3'].map((count) => {
     const [busy, idle, third] = Object.values(traffic).map((kind) =>
@@ -78,10 +72,12 @@ export function cpuReport({ series }: Result): { markdown: string; ratio: number
     ) as [Series, Series, Series];
     const requests = each(busy, (round) => round.requests);
     const windowsMs = each(idle, (round) => round.windowMs);
+    const perRequest = over(cpuMs(busy, allPickers), requests);
     const beyondIdle = (roles: RegExp): number[] => over(minus(cpuMs(busy, roles), cpuMs(idle, roles)), requests);
     return {
-      "All pickers' CPU per request, ms": perRequest(busy),
-      [`The same, with the one picker at ${traffic.third.name}, ms`]: perRequest(count === '1' ? third : busy),
+      "All pickers' CPU per request, ms": perRequest,
+      [`The same, with the one picker at ${traffic.third.name}, ms`]:
+        count === '1' ? cpuMsPerRequest(third, 'coordinator') : perRequest,
       'The first row beyond idle, ms': beyondIdle(allPickers),
       "Of that, the coordinator's, ms": beyondIdle(/^coordinator/),
       'All pickers idle, % of a core': over(cpuMs(idle, allPickers), windowsMs).map((share) => 100 * share),
