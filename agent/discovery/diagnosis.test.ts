@@ -21,6 +21,7 @@ test.for([
   [{ gpu: { driver_version: '470.256.02' } }, 'error driver: 470.256.02 is too old for CUDA 12'],
   [{ gpu: { faults: ['Xid 79'] } }, 'error gpu 0: Xid 79'],
   [{ gpu: { mig: true } }, 'warning gpu 0: it is in MIG mode, and gets no replica'],
+  [{ gpu: { throttled_by: ['hw_slowdown'] } }, 'warning gpu 0: it is throttled by hw_slowdown'],
   [{ gpu: { throttled_by: ['power_cap', 'heat'] } }, 'warning gpu 0: it is throttled by heat'],
   [{ port: { active: false } }, 'warning fabric ib-a: down: mlx5_0:1'],
   [{ port: { fabric: 'unknown' } }, 'warning fabric unknown: no label names mlx5_0:1'],
