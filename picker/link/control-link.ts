@@ -75,7 +75,7 @@ export class ControlLink {
     this.#send({ case: 'goodbye', value: true });
     this.#stream?.end();
     await until(() => !this.#stream, 250);
-    await this.parts.file.flush();
+    await this.parts.file.finish();
   }
 
   /** Once for each outage. */

@@ -1,4 +1,13 @@
-import { appendFileSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { create } from '@bufbuild/protobuf';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -75,10 +84,11 @@ test('when nothing follows them, they are written within a second', async () => 
 });
 
 test('when their write fails, the log says so, and the next update makes up for it', async () => {
-  const { path, log, update, file, onDisk } = await withTotalsPutOff();
+  const { path, clock, log, update, onDisk } = await withTotalsPutOff();
   rmSync(path);
   mkdirSync(path);
-  await file.flush();
+  clock.advance(1000);
+  await expect.poll(() => log.warn).toHaveBeenCalled();
   expect(log.warn).toHaveBeenCalledExactlyOnceWith({ cause: expect.stringContaining('EISDIR') }, expect.any(String));
   rmSync(path, { recursive: true });
   await update(total('c'));
@@ -88,8 +98,37 @@ test('when their write fails, the log says so, and the next update makes up for 
 test('they are not written over a snapshot, which may have lowered them', async () => {
   const { update, file, onDisk } = await withTotalsPutOff();
   await update({ ...state, startsSnapshot: true });
-  await file.flush();
+  await file.finish();
   expect(await onDisk()).toBe('');
+});
+
+test('a stop writes them at once', async () => {
+  const { file, onDisk } = await withTotalsPutOff();
+  await file.finish();
+  expect(await onDisk()).toBe('ab');
+});
+
+test('a revocation that could not be written is written at a stop, if the disk has recovered', async () => {
+  const { path, open, log } = setUp();
+  const { update, file } = await open();
+  await update({ version: 1n, scopes: [{ id: 'kept' }, { id: 'revoked' }] });
+  renameSync(path, `${path}.aside`);
+  mkdirSync(path);
+  await expect(update({ version: 2n, removedScopes: ['revoked'] })).rejects.toThrow('EISDIR');
+  await file.finish();
+  expect(log.warn).toHaveBeenCalledExactlyOnceWith({ cause: expect.stringContaining('EISDIR') }, expect.any(String));
+
+  rmSync(path, { recursive: true });
+  renameSync(`${path}.aside`, path);
+  await file.finish();
+  const { ids, tenancy } = await open();
+  expect([ids, tenancy.version]).toEqual([['kept'], 2n]);
+});
+
+test('a stop before control was ever reached leaves no file, which would say that there are no keys', async () => {
+  const { path, open } = setUp();
+  await (await open()).file.finish();
+  expect(existsSync(path)).toBe(false);
 });
 
 test('it does not grow for ever', async () => {

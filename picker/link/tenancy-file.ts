@@ -27,6 +27,7 @@ export class TenancyFile {
   /** What must be on the disk before the picker acts on it. */
   #state = '';
   #unwritten = '';
+  #hasFailed = false;
   #cancelFlush: CancelTimer | undefined;
   readonly #writes = new Serial();
 
@@ -65,17 +66,28 @@ export class TenancyFile {
       const { version, storedBatch, pickers } = this.tenancy;
       const [before, state] = [this.#state, `${version} ${storedBatch} ${pickers}`];
       this.#state = state;
-      if (this.#roomBytes <= 0 || parts[0]?.startsSnapshot) return this.#write(() => this.#writeAnew());
+      if (this.#roomBytes <= 0 || parts[0]?.startsSnapshot) return this.#writeAnew(this.tenancy.snapshot());
 
       this.#unwritten += parts.map(lineOf).join('');
       if (state !== before) return this.#append();
       // Only another picker's batch has brought this. Every picker hears of every batch, so these share their writes.
-      this.#cancelFlush ??= this.clock.after(maxPutOffMs, () => void this.flush());
+      this.#cancelFlush ??= this.clock.after(maxPutOffMs, () => void this.#flush());
     });
   }
 
+  /** Call at a stop, when no later `save` will make up for a write that was put off or has failed. */
+  async finish(): Promise<void> {
+    await this.#flush();
+    await this.#writes
+      // A copy, since a last update may be applied during the write.
+      .run(() => (this.#hasFailed ? this.#writeAnew([...this.tenancy.snapshot()]) : undefined))
+      .catch((error: unknown) =>
+        this.log.warn({ cause: messageOf(error) }, 'the tenancy on disk is out of date until control is reached again'),
+      );
+  }
+
   /** Writes the totals that `save` has put off. If it fails, the next `save` writes the file anew. */
-  flush(): Promise<void> {
+  #flush(): Promise<void> {
     return this.#writes
       .run(() => (this.#unwritten === '' ? undefined : this.#append()))
       .catch((error: unknown) =>
@@ -91,24 +103,30 @@ export class TenancyFile {
   /** `write` returns the room that is left. */
   async #write(write: () => Promise<number>): Promise<void> {
     this.#cancelFlush?.();
-    [this.#roomBytes, this.#unwritten, this.#cancelFlush] = [0, '', undefined];
+    [this.#roomBytes, this.#unwritten, this.#cancelFlush, this.#hasFailed] = [0, '', undefined, true];
     this.#roomBytes = await write();
+    this.#hasFailed = false;
   }
 
-  async #writeAnew(): Promise<number> {
-    let bytes = 0;
-    const lines = function* (updates: Iterable<Update>): Generator<string> {
-      yield `${JSON.stringify({ format })}\n`;
-      for (const update of updates) {
-        const line = lineOf(update);
-        bytes += line.length;
-        yield line;
-      }
-    };
-    await writeFile(`${this.path}.tmp`, lines(this.tenancy.snapshot()), { mode: 0o600, flush: true });
-    await rename(`${this.path}.tmp`, this.path);
-    return Math.max(bytes, minBytesToCompact);
+  #writeAnew(snapshot: Iterable<Update>): Promise<void> {
+    return this.#write(async () => Math.max(await replace(this.path, snapshot), minBytesToCompact));
   }
+}
+
+/** Returns the size of the snapshot. */
+async function replace(path: string, snapshot: Iterable<Update>): Promise<number> {
+  let bytes = 0;
+  const lines = function* (): Generator<string> {
+    yield `${JSON.stringify({ format })}\n`;
+    for (const update of snapshot) {
+      const line = lineOf(update);
+      bytes += line.length;
+      yield line;
+    }
+  };
+  await writeFile(`${path}.tmp`, lines(), { mode: 0o600, flush: true });
+  await rename(`${path}.tmp`, path);
+  return bytes;
 }
 
 /** It follows every batch of usage. Only the step that waits for the disk is worth a trip to the thread pool. */
