@@ -7,7 +7,7 @@ type TlsFiles = Readonly<Record<string, { readonly ca?: string; readonly cert?: 
 
 interface InUse {
   /** The service reads these again when they are replaced. */
-  readonly followed: TlsFiles;
+  readonly followed: () => TlsFiles;
   /** It keeps these as they were at its start, so a new file on disk must not look like a renewal. */
   readonly readOnce?: TlsFiles;
 }
@@ -19,7 +19,7 @@ export function registerTlsMetrics(registry: Registry, { followed, readOnce = {}
     ['setting'],
     'When a certificate that this process uses ends, by its key in the config, such as `picker.tls.cert`. ' +
       'A chain ends with its first certificate to end, and a bundle of authorities with its last. It is 0 for a file that cannot be read.',
-    () => [...fixed, ...expiriesOf(followed)],
+    () => [...fixed, ...expiriesOf(followed())],
   );
 }
 

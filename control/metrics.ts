@@ -44,7 +44,7 @@ export class ControlMetrics {
       Number(election.isLeaseHeld),
     );
     gauge('llmgw_control_epoch', "The leader's epoch, as this control knows it.", () => election.epoch);
-    registerTlsMetrics(this.registry, { followed: { tls, 'control.tls': control.tls } });
+    registerTlsMetrics(this.registry, { followed: () => ({ tls, 'control.tls': control.tls }) });
   }
 
   stored(records: number, damagedLines: number): void {

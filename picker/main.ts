@@ -142,7 +142,7 @@ async function run(options: Options): Promise<void> {
   const extProc = new ExtProcService(parts, settlement, log);
   registerTenancyMetrics(registry, tenants);
   registerStateMetrics(registry, { fleet, team, dispatcher, extProc, config: source });
-  registerPickerTlsMetrics(registry, config);
+  registerPickerTlsMetrics(registry, config, peers);
 
   const accessLog = new AccessLog(settlement, log);
   const server = new GrpcServer(config, {

@@ -88,12 +88,9 @@ export function unusableTls(config: Config, keys: readonly TlsKey[] = tlsKeys): 
 }
 
 /** Pickers call each other with `picker.peer_tls`, or else with Envoy's files, which may be on another host. */
-export function callsPeersAsEnvoy({ picker, envoy }: Config): boolean {
-  return !picker.peer_tls && (envoy.pickers?.length ?? 1) > 1;
-}
-
 export function unusablePeerTls(config: Config): Finding[] {
-  const findings = callsPeersAsEnvoy(config) ? unusableTls(config, ['envoy.tls']) : [];
+  const isNeeded = !config.picker.peer_tls && (config.envoy.pickers?.length ?? 1) > 1;
+  const findings = isNeeded ? unusableTls(config, ['envoy.tls']) : [];
   const fix = 'pickers call each other with these, unless `picker.peer_tls` gives them their own';
   return findings.map(({ path, message }) => ({ path, message: `${message}; ${fix}` }));
 }

@@ -34,6 +34,8 @@ const maxTargets = 256;
 
 /** Connects the team's lines. It finds the other pickers as Envoy does, so that it needs neither control nor Redis. */
 export class Peers {
+  /** Whether the list stands for more than one address. That may be so of a single name. */
+  areSeveral = false;
   #listed: readonly Address[] = [];
   /** By address and port. */
   readonly #targets = new Map<string, Target>();
@@ -75,6 +77,7 @@ export class Peers {
   async #refresh(): Promise<void> {
     const found = (await Promise.all(this.#listed.map((listed) => this.#resolve(listed)))).flat().slice(0, maxTargets);
     const wanted = new Map(found.map((target) => [formatAddress(target.address), target]));
+    this.areSeveral = wanted.size > 1;
     wanted.delete(formatAddress(locally(this.parts.listen)));
     for (const [key, target] of this.#targets) {
       if (wanted.has(key)) continue;

@@ -1,5 +1,6 @@
 // Pickers that are run by hand, without control, and find each other as Envoy finds them.
-import { renameSync, writeFileSync } from 'node:fs';
+import { X509Certificate } from 'node:crypto';
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { freeAddress } from '../../deploy/local/ports.js';
@@ -10,6 +11,12 @@ import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine } from '../harness/scripted-engine.js';
 import { inParallel } from '../harness/streams.js';
 import { startEnvoy } from '../harness/trio.js';
+
+/** The environment of a picker for which `pickers.test` has the addresses in this file. */
+const withNames = (file: string) => ({
+  NODE_OPTIONS: `--import=${new URL('./names.js', import.meta.url)}`,
+  LLMGW_TEST_ADDRESSES: file,
+});
 
 async function prepare() {
   const folder = scratchFolder();
@@ -28,7 +35,8 @@ async function prepare() {
     const flags = ['--config', join(folder.path, 'llmgw.yaml'), '--listen', listen, '--metrics-listen', metrics];
     const command = await forThisTest(Command.llmgw('llmgw-picker', flags, env));
     await command.until(() => command.stderr.includes('picker ready'));
-    const metric = async (name: string) => sumOfSeries(await (await fetch(`http://${metrics}/metrics`)).text(), name);
+    const metric = async (name: string, labels?: Record<string, string>) =>
+      sumOfSeries(await (await fetch(`http://${metrics}/metrics`)).text(), name, labels);
     return { command, metric };
   };
   type Picker = Awaited<ReturnType<typeof startPicker>>;
@@ -102,10 +110,7 @@ test("pickers join and leave as a name's addresses change, and keep the last one
   const { write, configure, startPicker, expectTeam } = await prepare();
   const { port } = await freeAddress();
   const hosts = ['127.0.0.1', '127.0.0.2', '127.0.0.3'];
-  const env = {
-    NODE_OPTIONS: `--import=${new URL('./names.js', import.meta.url)}`,
-    LLMGW_TEST_ADDRESSES: write('addresses.json', hosts.slice(0, 2)),
-  };
+  const env = withNames(write('addresses.json', hosts.slice(0, 2)));
   configure({ envoy: { pickers: [`pickers.test:${port}`] } });
   const pickers = await Promise.all(hosts.slice(0, 2).map((host) => startPicker(`${host}:${port}`, env)));
   await expectTeam(pickers);
@@ -120,6 +125,22 @@ test("pickers join and leave as a name's addresses change, and keep the last one
 
   write('addresses.json', hosts.slice(1));
   await expectTeam(pickers.slice(1));
+});
+
+test("once one name stands for several pickers, they report the end of Envoy's certificate, which they call with", async () => {
+  const { write, configure, startPicker, expectTeam } = await prepare();
+  const { port } = await freeAddress();
+  const pair = selfSigned({ names: 'DNS:pickers.test' });
+  const tls = { ...pair, ca: pair.cert };
+  const env = withNames(write('addresses.json', ['127.0.0.1']));
+  configure({ picker: { tls }, envoy: { pickers: [`pickers.test:${port}`], tls } });
+  const first = await startPicker(`127.0.0.1:${port}`, env);
+  const endOf = (setting: string) => first.metric('llmgw_tls_expiry_timestamp_seconds', { setting });
+  expect(await endOf('envoy.tls.cert')).toBe(0);
+
+  write('addresses.json', ['127.0.0.1', '127.0.0.2']);
+  await expectTeam([first, await startPicker(`127.0.0.2:${port}`, env)]);
+  expect(await endOf('envoy.tls.cert')).toBe(Date.parse(new X509Certificate(readFileSync(pair.cert)).validTo) / 1000);
 });
 
 test('`llmgw up` refuses several pickers without Redis', async () => {
