@@ -3,10 +3,11 @@ import { readFileSync } from 'node:fs';
 import { connect } from 'node:http2';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { largeBodyBytes } from '../../common/envoy-contract.js';
 import { selfSigned } from '../harness/certificate.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { json, ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
 
 async function start(config: object) {
   const engine = await forThisTest(ScriptedEngine.start());
@@ -14,7 +15,7 @@ async function start(config: object) {
   return { engine, gateway: await forThisTest(Gateway.start({ ...config, models })) };
 }
 
-test('a stream is served over TLS and HTTP/2, with mTLS between Envoy, the picker and control', async () => {
+test('a stream and a large body are served over TLS and HTTP/2, with mTLS between Envoy, the picker and control', async () => {
   const [forClients, ofEnvoy, ofPicker, ofControl] = Array.from({ length: 4 }, () => selfSigned());
   const { engine, gateway } = await start({
     gateway: { tls: forClients },
@@ -27,8 +28,16 @@ test('a stream is served over TLS and HTTP/2, with mTLS between Envoy, the picke
   expect(gateway.url).toMatch(/^https:/);
   const session = connect(gateway.url, { ca: readFileSync(forClients.cert) });
   onTestFinished(() => session.close());
-  const stream = session.request({ ':method': 'POST', ':path': '/v1/completions', 'x-api-key': gateway.key });
-  expect(await text(stream.end('{"model":"m","stream":true}'))).toBe(`${tokenEvent}data: [DONE]\n\n`);
+  const headers = { ':method': 'POST', ':path': '/v1/completions', 'x-api-key': gateway.key };
+  const post = (body: string) => text(session.request({ ...headers, 'content-length': body.length }).end(body));
+  expect(await post('{"model":"m","stream":true}')).toBe(`${tokenEvent}data: [DONE]\n\n`);
+
+  const large = JSON.stringify({ model: 'm', prompt: 'x'.repeat(3 * largeBodyBytes) });
+  const before = await gateway.envoyStat('cluster.pickers-large.upstream_rq_total');
+  engine.script = json(200, {});
+  expect(await post(large)).toBe('{}');
+  expect(engine.received.at(-1).body === large).toBe(true);
+  expect(await gateway.envoyStat('cluster.pickers-large.upstream_rq_total')).toBe(before + 1);
 
   const picker = connect(`https://${gateway.logs({ msg: 'picker ready' })[0].listen}`, {
     ca: readFileSync(ofPicker.cert),
