@@ -136,14 +136,19 @@ function parseBody<Body extends z.infer<typeof inferenceSchema>>(
   return result.data;
 }
 
+/** JSON.parse takes any depth, but on some versions of Node JSON.stringify runs out of stack. */
+const maxDepth = 256;
+
 function chatTokens(chat: Chat, { maxModelLen }: Simulator): Tokens {
-  try {
-    return renderChat(chat, maxModelLen);
-  } catch (error) {
-    // JSON.parse takes any depth, but JSON.stringify runs out of stack.
-    if (error instanceof RangeError) throw new ApiError(400, 'The messages or tools are nested too deeply.', 'body');
-    throw error;
+  if (isDeeperThan(maxDepth, chat)) {
+    throw new ApiError(400, `The messages or tools are nested more than ${maxDepth} levels deep.`, 'body');
   }
+  return renderChat(chat, maxModelLen);
+}
+
+function isDeeperThan(levels: number, value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((inner) => isDeeperThan(levels - 1, inner));
 }
 
 function promptTokens(value: z.infer<typeof promptsSchema>, param: string, maxPrompts: number): Tokens[] {

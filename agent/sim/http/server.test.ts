@@ -167,7 +167,7 @@ describe('embeddings', () => {
 
 describe('refusals', () => {
   const overlong = [{ role: 'user', content: 'word'.repeat(5000) }];
-  const deep = `{"messages":[{"role":"user"}],"tools":${'['.repeat(100_000)}${']'.repeat(100_000)}}`;
+  const toolsOf = (depth) => `{"messages":[{"role":"user"}],"tools":${'['.repeat(depth)}${']'.repeat(depth)}}`;
 
   it.each([
     ['an unknown model', CHAT, { ...hello, model: 'other' }, 404, 'model'],
@@ -178,7 +178,8 @@ describe('refusals', () => {
     ['an empty salt', CHAT, { ...hello, cache_salt: '' }, 400, 'body.cache_salt'],
     ['a chat without messages', CHAT, {}, 400, 'body.messages'],
     ['malformed JSON', CHAT, '{bad', 400, 'body'],
-    ['bottomless tools', CHAT, deep, 400, 'body'],
+    ['tools just too deep', CHAT, toolsOf(256), 400, 'body'],
+    ['bottomless tools', CHAT, toolsOf(100_000), 400, 'body'],
     ['too many choices', '/v1/completions', { prompt: ['a', 'b'], n: 65 }, 400, 'prompt'],
     ['an empty input', '/v1/embeddings', { input: [] }, 400, 'input'],
   ])('name the field at fault for %s', async (_, path, body, code, param) => {
