@@ -24,7 +24,7 @@ function setUp(text?: string) {
   onTestFinished(folder.remove);
   const path = join(folder.path, 'tenancy.jsonl');
   if (text !== undefined) writeFileSync(path, text);
-  const [clock, log] = [new VirtualClock(), { warn: vi.fn() }];
+  const [clock, log] = [new VirtualClock(), { warn: vi.fn(), error: vi.fn() }];
   const open = async () => {
     const tenancy = new TenancyCopy();
     const file = new TenancyFile(path, tenancy, clock, log);
@@ -110,16 +110,22 @@ test('a stop writes them at once', async () => {
 
 test('a revocation that could not be written is written at a stop, if the disk has recovered', async () => {
   const { path, open, log } = setUp();
-  const { update, file } = await open();
+  const { update, file, tenancy: live } = await open();
   await update({ version: 1n, scopes: [{ id: 'kept' }, { id: 'revoked' }] });
   renameSync(path, `${path}.aside`);
   mkdirSync(path);
   await expect(update({ version: 2n, removedScopes: ['revoked'] })).rejects.toThrow('EISDIR');
   await file.finish();
-  expect(log.warn).toHaveBeenCalledExactlyOnceWith({ cause: expect.stringContaining('EISDIR') }, expect.any(String));
+  expect(log.error).toHaveBeenCalledExactlyOnceWith({ cause: expect.stringContaining('EISDIR') }, expect.any(String));
 
   rmSync(path, { recursive: true });
   renameSync(`${path}.aside`, path);
+  // An update that arrives during the write must not be mixed into it.
+  const snapshot = live.snapshot();
+  vi.spyOn(live, 'snapshot').mockImplementation(() => {
+    queueMicrotask(() => live.apply([create(UpdateSchema, { version: 3n, scopes: [{ id: 'late' }] })]));
+    return snapshot;
+  });
   await file.finish();
   const { ids, tenancy } = await open();
   expect([ids, tenancy.version]).toEqual([['kept'], 2n]);

@@ -35,7 +35,7 @@ export class TenancyFile {
     readonly path: string,
     private readonly tenancy: TenancyCopy,
     private readonly clock: Pick<Clock, 'after'>,
-    private readonly log: Pick<Logger, 'warn'>,
+    private readonly log: Pick<Logger, 'warn' | 'error'>,
   ) {}
 
   /** Says whether the file was whole. Damage could hide a revocation, so a damaged file is not used at all. */
@@ -82,7 +82,10 @@ export class TenancyFile {
       // A copy, since a last update may be applied during the write.
       .run(() => (this.#hasFailed ? this.#writeAnew([...this.tenancy.snapshot()]) : undefined))
       .catch((error: unknown) =>
-        this.log.warn({ cause: messageOf(error) }, 'the tenancy on disk is out of date until control is reached again'),
+        this.log.error(
+          { cause: messageOf(error) },
+          'cannot keep the tenancy on disk; a start while control is down may honour revoked keys',
+        ),
       );
   }
 
