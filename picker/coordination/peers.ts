@@ -34,9 +34,8 @@ const maxTargets = 256;
 
 /** Connects the team's lines. It finds the other pickers as Envoy does, so that it needs neither control nor Redis. */
 export class Peers {
-  /** Whether the list stands for more than one address. That may be so of a single name. */
-  areSeveral = false;
   #listed: readonly Address[] = [];
+  #addressCount = 0;
   /** By address and port. */
   readonly #targets = new Map<string, Target>();
   /** While DNS fails, a name keeps the addresses that it had. */
@@ -47,6 +46,11 @@ export class Peers {
 
   get hasAny(): boolean {
     return [...this.#targets.values()].some(({ contact }) => contact !== 'self');
+  }
+
+  /** A single address that has not answered may be this picker's own. */
+  get areSeveral(): boolean {
+    return this.#addressCount > 1 || this.parts.team.peerCount > 0;
   }
 
   /** Resolves once each has answered or failed to. */
@@ -77,7 +81,7 @@ export class Peers {
   async #refresh(): Promise<void> {
     const found = (await Promise.all(this.#listed.map((listed) => this.#resolve(listed)))).flat().slice(0, maxTargets);
     const wanted = new Map(found.map((target) => [formatAddress(target.address), target]));
-    this.areSeveral = wanted.size > 1;
+    this.#addressCount = wanted.size;
     wanted.delete(formatAddress(locally(this.parts.listen)));
     for (const [key, target] of this.#targets) {
       if (wanted.has(key)) continue;

@@ -35,9 +35,9 @@ async function prepare() {
     const flags = ['--config', join(folder.path, 'llmgw.yaml'), '--listen', listen, '--metrics-listen', metrics];
     const command = await forThisTest(Command.llmgw('llmgw-picker', flags, env));
     await command.until(() => command.stderr.includes('picker ready'));
-    const metric = async (name: string, labels?: Record<string, string>) =>
-      sumOfSeries(await (await fetch(`http://${metrics}/metrics`)).text(), name, labels);
-    return { command, metric };
+    const scrape = async () => (await fetch(`http://${metrics}/metrics`)).text();
+    const metric = async (name: string, labels?: Record<string, string>) => sumOfSeries(await scrape(), name, labels);
+    return { command, scrape, metric };
   };
   type Picker = Awaited<ReturnType<typeof startPicker>>;
   const expectTeam = async (pickers: Picker[]) => {
@@ -98,6 +98,16 @@ test.each([
   },
 );
 
+test("a picker that lists only another reports the end of Envoy's certificate too", async () => {
+  const { configure, startPicker } = await prepare();
+  const pair = selfSigned();
+  const tls = { ...pair, ca: pair.cert };
+  const [listed, other] = await inParallel({ count: 2 }, async () => `127.0.0.1:${(await freeAddress()).port}`);
+  configure({ picker: { tls }, envoy: { pickers: [listed], tls } });
+  await startPicker(listed);
+  await expect.poll((await startPicker(other)).scrape).toContain('setting="envoy.tls.cert"');
+});
+
 test("without `picker.peer_tls`, a picker that lacks Envoy's files says so, and does not start", async () => {
   const { configure, startPicker } = await prepare();
   const pair = selfSigned();
@@ -136,7 +146,7 @@ test("once one name stands for several pickers, they report the end of Envoy's c
   configure({ picker: { tls }, envoy: { pickers: [`pickers.test:${port}`], tls } });
   const first = await startPicker(`127.0.0.1:${port}`, env);
   const endOf = (setting: string) => first.metric('llmgw_tls_expiry_timestamp_seconds', { setting });
-  expect(await endOf('envoy.tls.cert')).toBe(0);
+  expect(await first.scrape()).not.toContain('setting="envoy.tls');
 
   write('addresses.json', ['127.0.0.1', '127.0.0.2']);
   await expectTeam([first, await startPicker(`127.0.0.2:${port}`, env)]);
