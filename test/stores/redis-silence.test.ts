@@ -44,7 +44,7 @@ describe.each(['standalone', 'sentinels', 'cluster'] as const)('%s', (layout) =>
     redis.signal('SIGSTOP');
     const failure = await script.probe('all').catch((error) => error);
     redis.signal('SIGCONT');
-    expect(failure.message).toMatch(/max retries|Connection is closed/);
+    expect(failure.message).toMatch(layout === 'cluster' ? /Connection is closed/ : /max retries/);
     await expect.poll(() => reconnected.mock.calls.length).toBe(1);
     expect(await script.probe('all')).toBe('OK');
   });
