@@ -277,9 +277,9 @@ export class Passage {
     // Its closure would keep the body alive for as long as the stream runs.
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    const bill = billFor(fleet.snapshot, granted, decision);
+    const bill = billFor(fleet.snapshot, granted, decision, handover && { cachedTokens: handover.cachedTokens });
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
-    const dispatch = { bill, replicas, charge: decision.charge, prefillCachedTokens: handover?.cachedTokens };
+    const dispatch = { bill, replicas, charge: decision.charge };
     const note = { dispatch, ...this.note, model: bill.servedModel };
     const step = route(fleet.snapshot, granted, { dispatch: decision, note, handover: handover?.fields });
     const prefilledBy = handover && decision.prefill?.endpoint.id;

@@ -38,7 +38,7 @@ export class PrefillLeg {
     { requestId, replica, decision, granted, trace, traceContext }: Order,
   ) {
     const [{ snapshot }, { endpoint }] = [parts.fleet, replica];
-    [this.#requestId, this.#replica, this.#bill] = [requestId, replica, billFor(snapshot, granted, decision)];
+    [this.#requestId, this.#replica, this.#bill] = [requestId, replica, billFor(snapshot, granted, decision, {})];
     const span = trace?.prefill(endpoint);
     const { handover, ending } = startPrefill(replica, {
       requestId,
@@ -62,9 +62,9 @@ export class PrefillLeg {
     this.#stop.abort();
   }
 
-  /** For a request that ends before its decode is sent. No report of Envoy's will bill it. */
+  /** For a request that ends before its decode is sent. Envoy has no bill for it. */
   billAlone(queueMs: number | undefined): void {
     const { id, pool } = this.#replica.endpoint;
-    this.parts.accounting.leftInPrefill(this.#requestId, this.#bill, { replica: id, pool, queue_ms: queueMs });
+    this.parts.accounting.dispatched(this.#requestId, this.#bill, { replica: id, pool, queue_ms: queueMs });
   }
 }

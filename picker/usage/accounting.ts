@@ -12,7 +12,7 @@ const maxRecent = 10_000;
 /** Gives every dispatched request its usage record: an estimate at once, and the true one when Envoy has reported the end. */
 export class Accounting {
   /** If the client leaves while a decision is on its way to Envoy, the entry comes back without the bill. */
-  readonly #recent = new Map<string, { bill: Bill; usage?: Usage }>();
+  readonly #recent = new Map<string, Bill>();
 
   constructor(
     private readonly limiter: Limiter,
@@ -37,23 +37,16 @@ export class Accounting {
     });
 
     if (this.#recent.size >= maxRecent) this.#recent.clear();
-    this.#recent.set(requestId, { bill });
-  }
-
-  /** The client has left while the picker had a replica read its prompt. Envoy knows of no engine's work. */
-  leftInPrefill(requestId: string, bill: Bill, known: Known): void {
-    this.dispatched(requestId, bill, known);
-    const usage = { promptTokens: bill.promptTokens, completionTokens: 0, cachedTokens: 0, estimated: true };
-    this.#recent.set(requestId, { bill, usage });
+    this.#recent.set(requestId, bill);
   }
 
   settle(outcome: Outcome): void {
     const { requestId, replica } = outcome;
-    const recent = this.#recent.get(requestId);
-    const [bill, usage] = [outcome.bill ?? recent?.bill, outcome.usage ?? recent?.usage];
+    const bill = outcome.bill ?? this.#recent.get(requestId);
     this.#recent.delete(requestId);
     if (!bill) return;
 
+    const usage = outcome.usage ?? (outcome.ending === 'cancelled' ? prefillUsage(bill) : undefined);
     const { promptTokens = 0, completionTokens = 0, cachedTokens = 0, estimated = false } = usage ?? {};
     const costMicros = costMicrosOf(bill.price, { promptTokens, completionTokens, cachedTokens });
     const record = recordOf(requestId, bill);
@@ -79,6 +72,11 @@ export class Accounting {
       replaces_micros: String(costMicrosOf(bill.price, { promptTokens: bill.promptTokens })),
     });
   }
+}
+
+/** Until it has read the decision, Envoy knows of no engine's work. */
+function prefillUsage({ prefill, promptTokens }: Bill): Usage | undefined {
+  return prefill && { promptTokens, completionTokens: 0, cachedTokens: prefill.cachedTokens ?? 0, estimated: true };
 }
 
 type Identity = Pick<

@@ -54,7 +54,7 @@ export function outcomeOfReport({
     charge: dispatch?.charge,
     bill: dispatch?.bill,
     ttftMs: firstTokenEpochMs && Math.max(0, firstTokenEpochMs - startEpochMs),
-    usage: usage && { ...usage, cachedTokens: dispatch.prefillCachedTokens ?? usage.cachedTokens },
+    usage: usage && { ...usage, cachedTokens: dispatch.bill.prefill?.cachedTokens ?? usage.cachedTokens },
   };
 }
 

@@ -15,6 +15,8 @@ const bill = z.object({
   promptTokens: z.number(),
   isHeld: z.boolean(),
   isStreamed: z.boolean().optional(),
+  /** Present if the picker has had a replica read the prompt. To the one that decodes, all of it looks cached. */
+  prefill: z.object({ cachedTokens: z.number().optional() }).optional(),
 });
 
 export type Bill = z.output<typeof bill>;
@@ -29,8 +31,6 @@ const schema = z.object({
   dispatch: z
     .object({
       bill,
-      /** What the replica that prefilled it had cached. To the one that decodes, all of it looks cached. */
-      prefillCachedTokens: z.number().optional(),
       charge: z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() }).optional(),
       replicas: z.array(z.object({ id: z.string(), pool: z.string(), address: z.string() })),
     })

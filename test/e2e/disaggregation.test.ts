@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Admin } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { Sim } from '../harness/sim.js';
@@ -10,7 +10,7 @@ let gateway: Gateway;
 let [prompts, generation] = [0, 0];
 
 /** New ids each time, so that no test inherits another's cooldowns. */
-function config(deadPrefill = false) {
+function config({ deadPrefill = false, prefill_timeout = '1m' } = {}) {
   generation++;
   const listed = (engine: Protocol, name: string, role?: string, fabric = 'a') => {
     const { url } = sims[name];
@@ -26,7 +26,7 @@ function config(deadPrefill = false) {
       bootstrap_port: new URL(url).port,
     };
   };
-  const disaggregation = { min_prompt_tokens: 200, prefill_timeout: '2s' };
+  const disaggregation = { min_prompt_tokens: 200, prefill_timeout };
   const pair = (engine: Protocol) => ['prefill', 'decode'].map((role) => listed(engine, `${engine}-${role}`, role));
   const metrics = { running: 'vllm:num_requests_running', waiting: 'vllm:num_requests_waiting', kv_usage: 'none' };
   return {
@@ -69,6 +69,31 @@ const pathOf = ({ status, headers }: Response) =>
     ),
   ].join(' ');
 
+/** A long request under a key of its own, which both replicas have been booked for. */
+async function booked(model: Protocol) {
+  const admin = new Admin(gateway.announced);
+  const { id, key } = await admin.json('keys', 'create', '--name', `leaver-${generation}`);
+  const abort = new AbortController();
+  const sent = gateway
+    .chat({ model, ...long() }, { signal: abort.signal, headers: { authorization: `Bearer ${key}` } })
+    .catch(() => 'left');
+  await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(2);
+  const cancelled = (): number => gateway.logs({ msg: 'request', ending: 'cancelled' }).length;
+  const before = cancelled();
+  return {
+    async leave() {
+      abort.abort();
+      expect(await sent).toBe('left');
+    },
+    /** Until Envoy has reported the end, there is an estimate, which counts the prompt too. */
+    async finalUsage() {
+      await expect.poll(cancelled).toBe(before + 1);
+      await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
+      return admin.json('usage', '--key', id);
+    },
+  };
+}
+
 describe.each([
   ['vllm', '200 decode'],
   ['sglang', '200 plain'],
@@ -101,13 +126,14 @@ describe.each([
   });
 
   test('when the prefill has gone, the request is served plainly', async () => {
-    await gateway.reconfigure(config(true));
+    await gateway.reconfigure(config({ deadPrefill: true }));
     expect(pathOf(await gateway.chat({ model, ...long() }))).toBe(plainly);
   });
 
   test.each([{ status: 503 }, { stall: true }, { cut_after_tokens: 0 }])(
     'a prefill that fails with %j is rested',
     async (fault) => {
+      if (fault.stall) await gateway.reconfigure(config({ prefill_timeout: '2s' }));
       await prefill().setFaults(fault);
       const first = await gateway.chat({ model, ...long() });
       // SGLang's decode has been sent by then, and cannot go on alone.
@@ -139,19 +165,12 @@ describe.each([
   });
 
   test('a client that leaves during the prefill stops it, and pays for its prompt', async () => {
-    const admin = new Admin(gateway.announced);
-    const { id, key } = await admin.json('keys', 'create', '--name', model);
     await prefill().setFaults({ stall: true });
-    const leave = new AbortController();
-    const sent = gateway
-      .chat({ model, ...long() }, { signal: leave.signal, headers: { authorization: `Bearer ${key}` } })
-      .catch(() => 'left');
-    await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(2);
+    const request = await booked(model);
     await expect.poll(async () => (await prefill().stats()).running).toBe(1);
-    leave.abort();
-    expect(await sent).toBe('left');
+    await request.leave();
     await expect.poll(async () => (await prefill().stats()).running).toBe(0);
-    await expect.poll(() => admin.json('usage', '--key', id)).toMatchObject({ requests: 1, prompt_tokens: 501 });
+    expect(await request.finalUsage()).toMatchObject({ requests: 1, prompt_tokens: 501 });
   });
 
   test("a bad request gets the engine's own error", async () => {
@@ -159,6 +178,22 @@ describe.each([
       (await gateway.chat({ model, ...long(), temperature: 1, messages: [{ content: 'x'.repeat(2000) }] })).status,
     ).toBe(400);
   });
+});
+
+test('a client that leaves while the decision is on its way to Envoy pays for the prompt that was prefilled', async () => {
+  const [envoy, prefill] = [gateway.pidOf('envoy'), sims['vllm-prefill'].command.pid];
+  const prefills = () => gateway.metric('llmgw_prefill_total', { model: 'vllm' });
+  const before = await prefills();
+  onTestFinished(() => [envoy, prefill].forEach((pid) => process.kill(pid, 'SIGCONT')));
+  process.kill(prefill, 'SIGSTOP');
+  const request = await booked('vllm');
+  // Once it resumes, Envoy finds that the client has left before it reads the decision.
+  process.kill(envoy, 'SIGSTOP');
+  await request.leave();
+  process.kill(prefill, 'SIGCONT');
+  await expect.poll(prefills).toBe(before + 1);
+  process.kill(envoy, 'SIGCONT');
+  expect(await request.finalUsage()).toMatchObject({ requests: 1, prompt_tokens: 501 });
 });
 
 test('where SGLang has only a pair, that serves short prompts too, and what it cannot serve is refused clearly', async () => {
