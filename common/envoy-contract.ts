@@ -31,6 +31,11 @@ export const modelsPath = '/v1/models';
 /** W3C's trace context. */
 export const traceHeaders = ['traceparent', 'tracestate'] as const;
 
+/** How long Envoy waits for the picker unasked: five seconds, and one more for every 4 MiB that a body may have. */
+export function pickerReplyMs(maxBodyBytes: number): number {
+  return 5000 + 1000 * Math.ceil(maxBodyBytes / (4 * 2 ** 20));
+}
+
 /** How much longer than its TTL Envoy waits for a queued request, so that the picker's answer comes first. */
 export const queueGraceMs = 10_000;
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { Address } from '../common/address.js';
 import { maxQueueTtlMs } from '../common/config/admission-schema.js';
 import type { Config } from '../common/config/schema.js';
-import { destination, pickerNamespace, queueGraceMs } from '../common/envoy-contract.js';
+import { destination, pickerNamespace, pickerReplyMs, queueGraceMs } from '../common/envoy-contract.js';
 import { packagePath } from '../common/package.js';
 import {
   anyPickerIn,
@@ -104,17 +104,12 @@ function meterScript(): string {
   return parts.map((part) => readFileSync(packagePath(`envoy/meter/${part}.lua`), 'utf8')).join('\n');
 }
 
-/** Five seconds, and one more for every 4 MiB that a body may have. */
-function pickerReplyMs({ gateway }: Config): number {
-  return 5000 + 1000 * Math.ceil(gateway.max_body_size.bytes / (4 * 2 ** 20));
-}
-
 function pickerFilter(config: Config): JsonObject {
   return extension('picker', 'filters.http.ext_proc.v3.ExternalProcessor', {
     grpc_service: anyPickerIn(pickerCluster),
     // A picker's death must spare the streams that it has dispatched. The guard stops the requests that it has not.
     failure_mode_allow: true,
-    message_timeout: seconds(pickerReplyMs(config)),
+    message_timeout: seconds(pickerReplyMs(config.gateway.max_body_size.bytes)),
     max_message_timeout: seconds(longestQueueMs),
     allow_mode_override: true,
     // A provider's request needs the provider's host.

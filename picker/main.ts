@@ -136,7 +136,7 @@ async function run(options: Options): Promise<void> {
     metrics,
     tracing,
     tokenizer: new Tokenizer(fleet, metrics, systemClock),
-    largeBodies: new LargeBodyReader(),
+    largeBodies: new LargeBodyReader(systemClock),
     clock: systemClock,
   };
   const extProc = new ExtProcService(parts, settlement, log);

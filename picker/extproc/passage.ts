@@ -1,6 +1,6 @@
 import type { CancelTimer } from '../../common/clock.js';
 import { maxQueueTtlMs } from '../../common/config/admission-schema.js';
-import { type Api, largeBodyBytes } from '../../common/envoy-contract.js';
+import { type Api, largeBodyBytes, pickerReplyMs } from '../../common/envoy-contract.js';
 import { recheck } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
 import type { Grant } from '../access/limiter.js';
@@ -105,7 +105,9 @@ export class Passage {
     const { media_hosts, forward_fields } = fleet.snapshot.router;
     const job: Job = [api, body, { media_hosts, forward_fields }, caller.cacheSalt];
     if (body.length <= largeBodyBytes) return this.#admit(arrival, { body, request: readRequest(...job) });
-    const { reading, withdraw } = largeBodies.read(caller.tenant, job);
+    // The other half is for the body's way here, its reading and the steps up to the queue.
+    const patienceMs = pickerReplyMs(fleet.snapshot.maxBodyBytes) / 2;
+    const { reading, withdraw } = largeBodies.read(caller.tenant, job, patienceMs);
     this.#withdrawRead = withdraw;
     send.after(reading, (read) => {
       this.#withdrawRead = undefined;

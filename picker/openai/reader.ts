@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { asBuffer } from '../../common/bytes.js';
+import type { CancelTimer, Clock } from '../../common/clock.js';
 import { packagePath } from '../../common/package.js';
 import { sum } from '../../common/sum.js';
 import { type Refusal, refuse } from './refusal.js';
@@ -23,6 +24,7 @@ interface Waiter {
   readonly job: Job;
   readonly resolve: (reading: Reading) => void;
   readonly reject: (error: unknown) => void;
+  readonly cancelTimer: CancelTimer;
 }
 
 const overloaded: Refusal = {
@@ -37,11 +39,17 @@ export class LargeBodyReader {
   #isReading = false;
   #worker: Worker | undefined;
 
-  /** The default is a few seconds' work, which is less than Envoy waits. One tenant may take half. */
-  constructor(private readonly maxWaitingBytes = 512 * 2 ** 20) {}
+  constructor(
+    private readonly clock: Pick<Clock, 'after'>,
+    /** One tenant may take half. */
+    private readonly maxWaitingBytes = 512 * 2 ** 20,
+  ) {}
 
-  /** The body's memory is moved, not copied. Afterwards only the reading's body may be used. */
-  read(tenant: string, job: Job): PendingRead {
+  /**
+   * The body's memory is moved, not copied. Afterwards only the reading's body may be used. It is refused if there is no room for
+   * it, or if its turn has not come within `patienceMs`.
+   */
+  read(tenant: string, job: Job, patienceMs: number): PendingRead {
     const [, body] = job;
     let withdraw = (): void => undefined;
     const reading = new Promise<Reading>((resolve, reject) => {
@@ -49,7 +57,11 @@ export class LargeBodyReader {
         resolve({ body, request: overloaded });
         return;
       }
-      const waiter = { job, resolve, reject };
+      const cancelTimer = this.clock.after(patienceMs, () => {
+        withdraw();
+        resolve({ body, request: overloaded });
+      });
+      const waiter = { job, resolve, reject, cancelTimer };
       this.#waiting.set(tenant, (this.#waiting.get(tenant) ?? new Set<Waiter>()).add(waiter));
       withdraw = () => this.#remove(tenant, waiter);
     });
@@ -65,6 +77,7 @@ export class LargeBodyReader {
   }
 
   #remove(tenant: string, waiter: Waiter): void {
+    waiter.cancelTimer();
     const own = this.#waiting.get(tenant);
     if (own?.delete(waiter) && own.size === 0) this.#waiting.delete(tenant);
   }
