@@ -1,4 +1,5 @@
-import { rmSync } from 'node:fs';
+import { mkdirSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { Admin, tally, verdictOf, withKey } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
@@ -96,6 +97,24 @@ test('with control and PostgreSQL down, a restarted picker and Envoy serve known
   await postgres.restart();
   await stack.startControl();
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 3, units: 24 });
+});
+
+test('a picker that could not store a revocation does so when it stops, and keeps to it with control down', async () => {
+  const { stack, admin, send, restartPicker } = await start({ withRedis: false });
+  const [key, revoked] = [await admin.createKey(), await admin.createKey()];
+  const [picker, file] = [stack.running.get('picker-0'), join(stack.dataDirOf('picker-0'), 'tenancy.jsonl')];
+  // Root could write to a file whatever its mode, but not to a folder in its place.
+  renameSync(file, `${file}.aside`);
+  mkdirSync(file);
+  const revocation = admin.send('POST', `/keys/${revoked.id}/revoke`).catch(() => 'unconfirmed');
+  await picker.until(() => picker.stderr.includes('cannot keep the tenancy on disk'));
+  await Promise.all([stack.kill('control'), revocation]);
+  rmSync(file, { recursive: true });
+  renameSync(`${file}.aside`, file);
+
+  expect(await picker.stop()).toBe(0);
+  await restartPicker();
+  expect([await send(1, key), await send(1, revoked)]).toEqual([{ served: 1 }, { invalid_api_key: 1 }]);
 });
 
 test('while PostgreSQL is down, requests are served, the admin API says why it cannot help, and nothing is lost', async () => {
