@@ -4,7 +4,7 @@ export const endings = [
   'completed',
   // The gateway answered, and no engine saw the request.
   'refused',
-  // The client left.
+  // The client left, or broke the protocol and was cut off.
   'cancelled',
   // The engine found fault with the request.
   'rejected',

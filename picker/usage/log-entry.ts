@@ -24,6 +24,7 @@ export function outcomeOf({ commonProperties: common, request, response }: HTTPA
       status: response?.responseCode || 499,
       details,
       bodyBytes: Number(response?.responseBodyBytes ?? 0),
+      isWhole: common?.timeToLastUpstreamRxByte !== undefined,
       meter: readMeter(metadata[meterNamespace]),
     },
   });

@@ -9,6 +9,8 @@ interface Reply {
   readonly status: number;
   readonly details: string;
   readonly bodyBytes: number;
+  /** Whether the engine's last byte came. */
+  readonly isWhole: boolean;
   readonly meter: MeterReading;
 }
 
@@ -58,17 +60,19 @@ export function outcomeOfReport({
   };
 }
 
+/** Or broke the protocol, and was cut off. An HTTP/2 stream that the client closes without an error gets no word at all. */
 function clientLeft({ details }: Reply): boolean {
-  return /^(downstream_|http2\.remote_reset)/.test(details);
+  return details === '' || /^(downstream_|http2\.|codec_error)/.test(details);
 }
 
 function endingAtEngine(reply: Reply): Ending {
-  const { status, details, meter } = reply;
+  const { status, details, isWhole, meter } = reply;
   if (meter.errorStatus !== undefined) return endingOfError(meter.errorStatus);
   if (meter.brokenAfter !== undefined) return 'engine_broke';
   // Many clients hang up on reading [DONE], before the reply's last byte.
   if (meter.done) return 'completed';
-  if (details === 'via_upstream') return status === 200 ? 'completed' : endingOfError(status);
+  if (details === 'via_upstream' && status !== 200) return endingOfError(status);
+  if (details === 'via_upstream') return isWhole ? 'completed' : 'cancelled';
   if (details.startsWith('upstream_reset')) return 'engine_broke';
   if (details === 'upstream_per_try_idle_timeout' && !meter.progress) return 'engine_silent';
   if (details.includes('timeout')) return 'timed_out';

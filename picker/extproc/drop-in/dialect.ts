@@ -121,7 +121,7 @@ export class DropInDialect implements Dialect {
     if (!note) return;
     const attempts = addresses.indexOf(address ?? '') + 1;
     const details = this.#reply.details ?? 'downstream_remote_disconnect';
-    const reply = { ...this.#reply, details, meter: readMeter(this.#meter?.seen) };
+    const reply = { ...this.#reply, details, isWhole: details === 'via_upstream', meter: readMeter(this.#meter?.seen) };
     const times = { startEpochMs: this.#startEpochMs, durationMs: Date.now() - this.#startEpochMs };
     this.parts.settlement.settle(
       outcomeOfReport({ requestId: exchange.requestId, note, address, attempts, reply, ...times }),
