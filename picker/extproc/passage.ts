@@ -279,15 +279,16 @@ export class Passage {
     // Its closure would keep the body alive for as long as the stream runs.
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    const bill = billFor(fleet.snapshot, granted, decision, handover && { cachedTokens: handover.cachedTokens });
+    const bill = billFor(fleet.snapshot, granted, decision, { isPrefilled: handover && true });
+    const billing = { bill, prefillCachedTokens: handover?.cachedTokens };
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
-    const dispatch = { bill, replicas, charge: decision.charge };
+    const dispatch = { ...billing, replicas, charge: decision.charge };
     const note = { dispatch, ...this.note, model: bill.servedModel };
     const step = route(fleet.snapshot, granted, { dispatch: decision, note, handover: handover?.fields });
     const prefilledBy = handover && decision.prefill?.endpoint.id;
     [this.#sent, this.note] = [{ dispatch: decision, grant, streamed: request.streamed, prefilledBy }, note];
     const { id, pool } = decision.replicas[0].endpoint;
-    accounting.dispatched(this.owner.requestId, bill, { replica: id, pool, queue_ms: note.queueMs });
+    accounting.dispatched(this.owner.requestId, billing, { replica: id, pool, queue_ms: note.queueMs });
     this.owner.trace?.end();
     return step;
   }

@@ -38,7 +38,8 @@ export class PrefillLeg {
     { requestId, replica, decision, granted, trace, traceContext }: Order,
   ) {
     const [{ snapshot }, { endpoint }] = [parts.fleet, replica];
-    [this.#requestId, this.#replica, this.#bill] = [requestId, replica, billFor(snapshot, granted, decision, {})];
+    [this.#requestId, this.#replica] = [requestId, replica];
+    this.#bill = billFor(snapshot, granted, decision, { isPrefilled: true });
     const span = trace?.prefill(endpoint);
     const { handover, ending } = startPrefill(replica, {
       requestId,
@@ -65,6 +66,6 @@ export class PrefillLeg {
   /** For a request that ends before its decode is sent. Envoy has no bill for it. */
   billAlone(queueMs: number | undefined): void {
     const { id, pool } = this.#replica.endpoint;
-    this.parts.accounting.dispatched(this.#requestId, this.#bill, { replica: id, pool, queue_ms: queueMs });
+    this.parts.accounting.dispatched(this.#requestId, { bill: this.#bill }, { replica: id, pool, queue_ms: queueMs });
   }
 }

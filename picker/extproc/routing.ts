@@ -90,7 +90,7 @@ export function billFor(
   { models }: Snapshot,
   { api, caller, model, request, band, grant: { epochMs, isHeld } }: Granted,
   { replicas, cacheDecision }: Assignment,
-  prefill: Bill['prefill'],
+  { isPrefilled }: Pick<Bill, 'isPrefilled'>,
 ): Bill {
   const served = (model.base === undefined && models.get(replicas[0].endpoint.model)) || model;
   return {
@@ -105,7 +105,7 @@ export function billFor(
     promptTokens: request.estimatedPromptTokens,
     isHeld,
     isStreamed: request.streamed,
-    prefill,
+    isPrefilled,
   };
 }
 

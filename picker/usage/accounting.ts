@@ -1,8 +1,9 @@
 import type { UsageRecord } from '../../common/usage-record.js';
 import type { Limiter } from '../access/limiter.js';
 import { costMicrosOf } from '../access/price.js';
-import type { Outcome, Usage } from './outcome.js';
-import type { Bill } from './request-note.js';
+import type { Outcome } from './outcome.js';
+import { usageOfUnsent } from './report.js';
+import type { Bill, Billing } from './request-note.js';
 import type { Spool } from './spool.js';
 
 type Known = Pick<UsageRecord, 'replica' | 'pool' | 'queue_ms'>;
@@ -12,7 +13,7 @@ const maxRecent = 10_000;
 /** Gives every dispatched request its usage record: an estimate at once, and the true one when Envoy has reported the end. */
 export class Accounting {
   /** If the client leaves while a decision is on its way to Envoy, the entry comes back without the bill. */
-  readonly #recent = new Map<string, Bill>();
+  readonly #recent = new Map<string, Billing>();
 
   constructor(
     private readonly limiter: Limiter,
@@ -20,7 +21,8 @@ export class Accounting {
     private readonly spool: Spool | undefined,
   ) {}
 
-  dispatched(requestId: string, bill: Bill, known: Known): void {
+  dispatched(requestId: string, billing: Billing, known: Known): void {
+    const { bill } = billing;
     const { promptTokens, price } = bill;
     const costMicros = costMicrosOf(price, { promptTokens });
     this.limiter.dispatched(requestId, costMicros);
@@ -37,16 +39,23 @@ export class Accounting {
     });
 
     if (this.#recent.size >= maxRecent) this.#recent.clear();
-    this.#recent.set(requestId, bill);
+    this.#recent.set(requestId, billing);
+  }
+
+  /** Adds what this picker remembers to an outcome that came without its bill. */
+  complete(outcome: Outcome): Outcome {
+    const billing = this.#recent.get(outcome.requestId);
+    this.#recent.delete(outcome.requestId);
+    if (outcome.bill || !billing) return outcome;
+    const { bill } = billing;
+    const usage = usageOfUnsent(outcome.ending, billing);
+    return { ...outcome, keyId: bill.scopeIds[0], model: bill.servedModel, band: bill.band, bill, usage };
   }
 
   settle(outcome: Outcome): void {
-    const { requestId, replica } = outcome;
-    const bill = outcome.bill ?? this.#recent.get(requestId);
-    this.#recent.delete(requestId);
+    const { requestId, replica, bill, usage } = outcome;
     if (!bill) return;
 
-    const usage = outcome.usage ?? (outcome.ending === 'cancelled' ? prefillUsage(bill) : undefined);
     const { promptTokens = 0, completionTokens = 0, cachedTokens = 0, estimated = false } = usage ?? {};
     const costMicros = costMicrosOf(bill.price, { promptTokens, completionTokens, cachedTokens });
     const record = recordOf(requestId, bill);
@@ -72,11 +81,6 @@ export class Accounting {
       replaces_micros: String(costMicrosOf(bill.price, { promptTokens: bill.promptTokens })),
     });
   }
-}
-
-/** Until it has read the decision, Envoy knows of no engine's work. */
-function prefillUsage({ prefill, promptTokens }: Bill): Usage | undefined {
-  return prefill && { promptTokens, completionTokens: 0, cachedTokens: prefill.cachedTokens ?? 0, estimated: true };
 }
 
 type Identity = Pick<

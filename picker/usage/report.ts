@@ -3,7 +3,7 @@ import { generates } from '../../common/envoy-contract.js';
 import type { Ending } from './ending.js';
 import type { MeterReading } from './meter-reading.js';
 import type { Outcome, Usage } from './outcome.js';
-import type { Bill, RequestNote } from './request-note.js';
+import type { Bill, Billing, RequestNote } from './request-note.js';
 
 interface Reply {
   readonly status: number;
@@ -37,7 +37,7 @@ export function outcomeOfReport({
   const { key, keyId, model, band, queueMs, dispatch } = note;
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
   const ending = replica ? endingAtEngine(reply) : clientLeft(reply) ? 'cancelled' : 'refused';
-  const usage = dispatch && replica && usageOf(reply, ending, dispatch.bill);
+  const usage = dispatch && (replica ? usageOf(reply, ending, dispatch.bill) : usageOfUnsent(ending, dispatch));
   const { firstTokenEpochMs } = reply.meter;
 
   return {
@@ -56,7 +56,7 @@ export function outcomeOfReport({
     charge: dispatch?.charge,
     bill: dispatch?.bill,
     ttftMs: firstTokenEpochMs && Math.max(0, firstTokenEpochMs - startEpochMs),
-    usage: usage && { ...usage, cachedTokens: dispatch.bill.prefill?.cachedTokens ?? usage.cachedTokens },
+    usage: usage && { ...usage, cachedTokens: dispatch.prefillCachedTokens ?? usage.cachedTokens },
   };
 }
 
@@ -83,6 +83,12 @@ export function endingOfError(status: number): Ending {
   if (status === 429 || status === 503) return 'engine_busy';
   // 501 is how llama.cpp says that it was not started for this kind of request.
   return (status >= 400 && status < 500) || status === 501 ? 'rejected' : 'engine_error';
+}
+
+/** Of a request that Envoy sent to no engine, only a prefill can have cost anything. */
+export function usageOfUnsent(ending: Ending, { bill, prefillCachedTokens = 0 }: Billing): Usage | undefined {
+  if (ending !== 'cancelled' || !bill.isPrefilled) return undefined;
+  return { promptTokens: bill.promptTokens, completionTokens: 0, cachedTokens: prefillCachedTokens, estimated: true };
 }
 
 /** A request is charged for what an engine did for it: the engine's own count if that came, or else an estimate. */

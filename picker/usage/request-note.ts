@@ -15,8 +15,8 @@ const bill = z.object({
   promptTokens: z.number(),
   isHeld: z.boolean(),
   isStreamed: z.boolean().optional(),
-  /** Present if the picker has had a replica read the prompt. To the one that decodes, all of it looks cached. */
-  prefill: z.object({ cachedTokens: z.number().optional() }).optional(),
+  /** The picker has had a replica read the prompt. */
+  isPrefilled: z.boolean().optional(),
 });
 
 export type Bill = z.output<typeof bill>;
@@ -31,6 +31,8 @@ const schema = z.object({
   dispatch: z
     .object({
       bill,
+      /** What the replica that prefilled it had cached. To the one that decodes, all of it looks cached. */
+      prefillCachedTokens: z.number().optional(),
       charge: z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() }).optional(),
       replicas: z.array(z.object({ id: z.string(), pool: z.string(), address: z.string() })),
     })
@@ -42,6 +44,8 @@ const schema = z.object({
  * settle the request, even one started since. Pickers of two versions meet in an upgrade: add only optional fields.
  */
 export type RequestNote = z.output<typeof schema>;
+
+export type Billing = Pick<NonNullable<RequestNote['dispatch']>, 'bill' | 'prefillCachedTokens'>;
 
 export function encodeNote(note: RequestNote): string {
   return JSON.stringify(note);

@@ -15,8 +15,9 @@ interface Parts {
 export class Settlement {
   constructor(private readonly parts: Parts) {}
 
-  settle(outcome: Outcome): void {
+  settle(reported: Outcome): void {
     const { requester, accounting, metrics } = this.parts;
+    const outcome = accounting.complete(reported);
     accounting.settle(outcome);
     requester.report(outcome);
     metrics.record(outcome);

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { Admin } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { Sim } from '../harness/sim.js';
@@ -78,18 +78,18 @@ async function booked(model: Protocol) {
     .chat({ model, ...long() }, { signal: abort.signal, headers: { authorization: `Bearer ${key}` } })
     .catch(() => 'left');
   await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(2);
-  const cancelled = (): number => gateway.logs({ msg: 'request', ending: 'cancelled' }).length;
-  const before = cancelled();
   return {
     async leave() {
       abort.abort();
       expect(await sent).toBe('left');
     },
     /** Until Envoy has reported the end, there is an estimate, which counts the prompt too. */
-    async finalUsage() {
-      await expect.poll(cancelled).toBe(before + 1);
+    async expectPromptCharged() {
+      await expect
+        .poll(() => gateway.logs({ msg: 'request', key_id: id }))
+        .toMatchObject([{ model, ending: 'cancelled', prompt_tokens: 501 }]);
       await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
-      return admin.json('usage', '--key', id);
+      expect(await admin.json('usage', '--key', id)).toMatchObject({ requests: 1, prompt_tokens: 501 });
     },
   };
 }
@@ -170,7 +170,7 @@ describe.each([
     await expect.poll(async () => (await prefill().stats()).running).toBe(1);
     await request.leave();
     await expect.poll(async () => (await prefill().stats()).running).toBe(0);
-    expect(await request.finalUsage()).toMatchObject({ requests: 1, prompt_tokens: 501 });
+    await request.expectPromptCharged();
   });
 
   test("a bad request gets the engine's own error", async () => {
@@ -184,16 +184,19 @@ test('a client that leaves while the decision is on its way to Envoy pays for th
   const [envoy, prefill] = [gateway.pidOf('envoy'), sims['vllm-prefill'].command.pid];
   const prefills = () => gateway.metric('llmgw_prefill_total', { model: 'vllm' });
   const before = await prefills();
-  onTestFinished(() => [envoy, prefill].forEach((pid) => process.kill(pid, 'SIGCONT')));
-  process.kill(prefill, 'SIGSTOP');
-  const request = await booked('vllm');
-  // Once it resumes, Envoy finds that the client has left before it reads the decision.
-  process.kill(envoy, 'SIGSTOP');
-  await request.leave();
-  process.kill(prefill, 'SIGCONT');
-  await expect.poll(prefills).toBe(before + 1);
-  process.kill(envoy, 'SIGCONT');
-  expect(await request.finalUsage()).toMatchObject({ requests: 1, prompt_tokens: 501 });
+  try {
+    process.kill(prefill, 'SIGSTOP');
+    const request = await booked('vllm');
+    // Once it resumes, Envoy finds that the client has left before it reads the decision.
+    process.kill(envoy, 'SIGSTOP');
+    await request.leave();
+    process.kill(prefill, 'SIGCONT');
+    await expect.poll(prefills).toBe(before + 1);
+    process.kill(envoy, 'SIGCONT');
+    await request.expectPromptCharged();
+  } finally {
+    for (const pid of [envoy, prefill]) process.kill(pid, 'SIGCONT');
+  }
 });
 
 test('where SGLang has only a pair, that serves short prompts too, and what it cannot serve is refused clearly', async () => {
