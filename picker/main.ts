@@ -133,13 +133,14 @@ async function run(options: Options): Promise<void> {
     ...tenants.parts,
     fleet,
     requester,
+    settlement,
     metrics,
     tracing,
     tokenizer: new Tokenizer(fleet, metrics, systemClock),
     largeBodies: new LargeBodyReader(systemClock),
     clock: systemClock,
   };
-  const extProc = new ExtProcService(parts, settlement, log);
+  const extProc = new ExtProcService(parts, log);
   registerTenancyMetrics(registry, tenants);
   registerStateMetrics(registry, { fleet, team, dispatcher, extProc, config: source });
   registerPickerTlsMetrics(registry, config, peers);

@@ -10,6 +10,7 @@ import type { LargeBodyReader } from '../openai/reader.js';
 import type { Tracing } from '../tracing/tracing.js';
 import type { Accounting } from '../usage/accounting.js';
 import type { Ledger } from '../usage/ledger.js';
+import type { Settlement } from '../usage/settlement.js';
 
 export interface ExchangeParts {
   readonly fleet: Fleet;
@@ -20,6 +21,7 @@ export interface ExchangeParts {
   readonly limiter: Limiter;
   readonly requester: Requester;
   readonly accounting: Accounting;
+  readonly settlement: Settlement;
   readonly metrics: DecisionMetrics;
   readonly tokenizer: Tokenizer;
   readonly largeBodies: LargeBodyReader;

@@ -140,7 +140,7 @@ export class Passage {
     this.#hasEnded = true;
     this.#withdrawRead?.();
     this.#prefill?.stop();
-    if (!this.#sent) this.#prefill?.billAlone(this.note.queueMs);
+    if (!this.#sent) this.#prefill?.settleAlone(this.note);
     this.parts.limiter.ended(this.owner.requestId);
     this.#cancelTimer?.();
     this.#booking?.end();
@@ -279,7 +279,7 @@ export class Passage {
     // Its closure would keep the body alive for as long as the stream runs.
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    const bill = billFor(fleet.snapshot, granted, decision, { isPrefilled: handover && true });
+    const bill = billFor(fleet.snapshot, granted, decision, handover ? { isPrefilled: true } : {});
     const billing = { bill, prefillCachedTokens: handover?.cachedTokens };
     const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
     const dispatch = { ...billing, replicas, charge: decision.charge };

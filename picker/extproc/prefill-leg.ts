@@ -4,7 +4,8 @@ import { type Handover, startPrefill } from '../engines/prefill.js';
 import type { TraceContext } from '../tracing/context.js';
 import type { RequestTrace } from '../tracing/request-trace.js';
 import type { Ending, PrefillEnding } from '../usage/ending.js';
-import type { Bill } from '../usage/request-note.js';
+import { outcomeOfPrefill } from '../usage/report.js';
+import type { Bill, RequestNote } from '../usage/request-note.js';
 import type { ExchangeParts } from './parts.js';
 import { billFor, type Granted, policyFor } from './routing.js';
 
@@ -34,7 +35,7 @@ export class PrefillLeg {
   readonly #bill: Bill;
 
   constructor(
-    private readonly parts: Pick<ExchangeParts, 'fleet' | 'accounting' | 'metrics'>,
+    private readonly parts: Pick<ExchangeParts, 'fleet' | 'settlement' | 'metrics'>,
     { requestId, replica, decision, granted, trace, traceContext }: Order,
   ) {
     const [{ snapshot }, { endpoint }] = [parts.fleet, replica];
@@ -63,9 +64,11 @@ export class PrefillLeg {
     this.#stop.abort();
   }
 
-  /** For a request that ends before its decode is sent. Envoy has no bill for it. */
-  billAlone(queueMs: number | undefined): void {
-    const { id, pool } = this.#replica.endpoint;
-    this.parts.accounting.dispatched(this.#requestId, { bill: this.#bill }, { replica: id, pool, queue_ms: queueMs });
+  /** For a request that ends before its decode is sent. Envoy has no bill for it, and may report its end to another picker. */
+  settleAlone(note: RequestNote): void {
+    const [requestId, bill, { endpoint, address = '' }] = [this.#requestId, this.#bill, this.#replica];
+    const replica = { id: endpoint.id, pool: endpoint.pool, address };
+    const durationMs = Math.max(0, Date.now() - bill.epochMs);
+    this.parts.settlement.settlePrefill(outcomeOfPrefill({ requestId, note, bill, replica, durationMs }));
   }
 }

@@ -3,7 +3,6 @@ import type { Logger } from '../../common/logging.js';
 import type { ProcessingRequest } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import { refuse } from '../openai/refusal.js';
 import { envoysContext } from '../tracing/context.js';
-import type { Settlement } from '../usage/settlement.js';
 import { DropInDialect } from './drop-in/dialect.js';
 import { Exchange } from './exchange.js';
 import { OwnDialect } from './own-dialect.js';
@@ -17,7 +16,6 @@ export class ExtProcService {
 
   constructor(
     private readonly parts: ExchangeParts,
-    private readonly settlement: Settlement,
     private readonly log: Logger,
   ) {}
 
@@ -55,7 +53,7 @@ export class ExtProcService {
     };
     const exchange: Exchange = new Exchange(this.parts, send, envoysContext(stream.metadata));
     const dialect: Dialect = this.parts.fleet.snapshot.dropIn.enabled
-      ? new DropInDialect(exchange, stream, { ...this.parts, settlement: this.settlement })
+      ? new DropInDialect(exchange, stream, this.parts)
       : new OwnDialect(exchange, stream);
     this.#exchanges.set(exchange, dialect);
     stream.on('data', (message: ProcessingRequest) => {

@@ -80,7 +80,8 @@ export class RequestMetrics {
     );
   }
 
-  record({ model = '', replica, status, ending, details, attempts, durationMs, ttftMs, usage }: Outcome): void {
+  record(outcome: Outcome): void {
+    const { model = '', replica, status, ending, details, attempts, durationMs, ttftMs, usage } = outcome;
     const pool = replica?.pool ?? '';
     this.#requests.inc({ model, pool, status });
     this.#endings.inc({ model, ending });
@@ -88,10 +89,13 @@ export class RequestMetrics {
     if (attempts > 1) this.#retries.inc({ model }, attempts - 1);
     if (replica) this.#duration.observe({ model, pool }, durationMs / 1000);
     if (ttftMs !== undefined) this.#ttft.observe({ model, pool }, ttftMs / 1000);
-    if (!usage) return;
-
-    if (ttftMs !== undefined && ending === 'completed' && usage.completionTokens > 1)
+    if (ttftMs !== undefined && ending === 'completed' && usage && usage.completionTokens > 1)
       this.#tpot.observe({ model, pool }, Math.max(0, durationMs - ttftMs) / 1000 / (usage.completionTokens - 1));
+    this.countTokens(outcome);
+  }
+
+  countTokens({ model = '', usage }: Outcome): void {
+    if (!usage) return;
     for (const counter of usage.estimated ? [this.#tokens, this.#estimatedTokens] : [this.#tokens]) {
       counter.inc({ model, direction: 'prompt' }, usage.promptTokens);
       counter.inc({ model, direction: 'completion' }, usage.completionTokens);

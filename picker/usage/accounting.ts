@@ -43,9 +43,8 @@ export class Accounting {
   }
 
   /** Adds what this picker remembers to an outcome that came without its bill. */
-  complete(outcome: Outcome): Outcome {
+  recall(outcome: Outcome): Outcome {
     const billing = this.#recent.get(outcome.requestId);
-    this.#recent.delete(outcome.requestId);
     if (outcome.bill || !billing) return outcome;
     const { bill } = billing;
     const usage = usageOfUnsent(outcome.ending, billing);
@@ -54,6 +53,7 @@ export class Accounting {
 
   settle(outcome: Outcome): void {
     const { requestId, replica, bill, usage } = outcome;
+    this.#recent.delete(requestId);
     if (!bill) return;
 
     const { promptTokens = 0, completionTokens = 0, cachedTokens = 0, estimated = false } = usage ?? {};

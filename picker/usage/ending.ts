@@ -4,7 +4,7 @@ export const endings = [
   'completed',
   // The gateway answered, and no engine saw the request.
   'refused',
-  // The client left, or broke the protocol and was cut off.
+  // The client left, or was cut off for a bad HTTP/2 frame.
   'cancelled',
   // The engine found fault with the request.
   'rejected',

@@ -60,7 +60,31 @@ export function outcomeOfReport({
   };
 }
 
-/** Or broke the protocol, and was cut off. An HTTP/2 stream that the client closes without an error gets no word at all. */
+/** For a client that leaves while the picker has a replica read its prompt. */
+export function outcomeOfPrefill({
+  note: { key, keyId, band, queueMs },
+  ...prefill
+}: Pick<Outcome, 'requestId' | 'replica' | 'durationMs'> & { note: RequestNote; bill: Bill }): Outcome & {
+  bill: Bill;
+} {
+  return {
+    ...prefill,
+    key,
+    keyId,
+    model: prefill.bill.servedModel,
+    band,
+    attempts: 0,
+    status: 499,
+    ending: 'cancelled',
+    details: 'left_in_prefill',
+    queueMs,
+    charge: undefined,
+    ttftMs: undefined,
+    usage: usageOfUnsent('cancelled', prefill),
+  };
+}
+
+/** A client that is cut off for a bad HTTP/2 frame has left too. One that closes its stream without an error gets no details. */
 function clientLeft({ details }: Reply): boolean {
   return details === '' || /^(downstream_|http2\.|codec_error)/.test(details);
 }

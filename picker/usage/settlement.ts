@@ -3,6 +3,7 @@ import type { Requester } from '../coordination/requester.js';
 import type { RequestMetrics } from '../metrics/request-metrics.js';
 import type { Accounting } from './accounting.js';
 import type { Outcome } from './outcome.js';
+import type { Bill } from './request-note.js';
 
 interface Parts {
   readonly requester: Requester;
@@ -17,14 +18,24 @@ export class Settlement {
 
   settle(reported: Outcome): void {
     const { requester, accounting, metrics } = this.parts;
-    const outcome = accounting.complete(reported);
+    const outcome = accounting.recall(reported);
     accounting.settle(outcome);
     requester.report(outcome);
     metrics.record(outcome);
-    this.#write(outcome);
+    this.#write(outcome, 'request');
   }
 
-  #write({ usage, ...outcome }: Outcome): void {
+  /** Only the bill and the tokens. The request itself is counted and logged where Envoy reports its end. */
+  settlePrefill(outcome: Outcome & { readonly bill: Bill }): void {
+    const { accounting, metrics } = this.parts;
+    // A true record is written as the replacement of an estimate.
+    accounting.dispatched(outcome.requestId, outcome, {});
+    accounting.settle(outcome);
+    metrics.countTokens(outcome);
+    this.#write(outcome, 'prefill abandoned');
+  }
+
+  #write({ usage, ...outcome }: Outcome, message: string): void {
     const isFault = outcome.ending.startsWith('engine_') || outcome.status >= 500;
     this.parts.log[isFault ? 'warn' : 'info'](
       {
@@ -46,7 +57,7 @@ export class Settlement {
         cached_tokens: usage?.cachedTokens,
         estimated: usage?.estimated,
       },
-      'request',
+      message,
     );
   }
 }

@@ -73,7 +73,8 @@ const pathOf = ({ status, headers }: Response) =>
 async function booked(model: Protocol) {
   const admin = new Admin(gateway.announced);
   const { id, key } = await admin.json('keys', 'create', '--name', `leaver-${generation}`);
-  const abort = new AbortController();
+  const tokens = () => gateway.metric('llmgw_estimated_tokens_total', { model, direction: 'prompt' });
+  const [abort, before] = [new AbortController(), await tokens()];
   const sent = gateway
     .chat({ model, ...long() }, { signal: abort.signal, headers: { authorization: `Bearer ${key}` } })
     .catch(() => 'left');
@@ -84,10 +85,11 @@ async function booked(model: Protocol) {
       expect(await sent).toBe('left');
     },
     /** Until Envoy has reported the end, there is an estimate, which counts the prompt too. */
-    async expectPromptCharged() {
+    async expectPromptCharged(line: object = {}) {
       await expect
-        .poll(() => gateway.logs({ msg: 'request', key_id: id }))
-        .toMatchObject([{ model, ending: 'cancelled', prompt_tokens: 501 }]);
+        .poll(() => gateway.logs({ ending: 'cancelled', key_id: id, estimated: true }))
+        .toMatchObject([{ model, prompt_tokens: 501, ...line }]);
+      expect(await tokens()).toBe(before + 501);
       await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
       expect(await admin.json('usage', '--key', id)).toMatchObject({ requests: 1, prompt_tokens: 501 });
     },
@@ -193,7 +195,7 @@ test('a client that leaves while the decision is on its way to Envoy pays for th
     process.kill(prefill, 'SIGCONT');
     await expect.poll(prefills).toBe(before + 1);
     process.kill(envoy, 'SIGCONT');
-    await request.expectPromptCharged();
+    await request.expectPromptCharged({ msg: 'request', attempts: 0 });
   } finally {
     for (const pid of [envoy, prefill]) process.kill(pid, 'SIGCONT');
   }

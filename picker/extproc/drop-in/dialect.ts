@@ -9,7 +9,6 @@ import { refuse } from '../../openai/refusal.js';
 import { readMeter } from '../../usage/meter-reading.js';
 import { outcomeOfReport } from '../../usage/report.js';
 import type { RequestNote } from '../../usage/request-note.js';
-import type { Settlement } from '../../usage/settlement.js';
 import { type Exchange, maxErrorBytes } from '../exchange.js';
 import { readHeaders } from '../headers.js';
 import { tooLarge } from '../intake.js';
@@ -21,7 +20,7 @@ import { chunksOf, isFullDuplex } from './full-duplex.js';
 import { HeldBody } from './held-body.js';
 import { type ReplyMeter, StreamMeter, WholeMeter } from './reply-meter.js';
 
-type Parts = Pick<ExchangeParts, 'fleet' | 'requester'> & { readonly settlement: Settlement };
+type Parts = Pick<ExchangeParts, 'fleet' | 'requester' | 'settlement'>;
 
 const wrongMode = refuse(
   500,

@@ -1,0 +1,45 @@
+import { expect, test } from 'vitest';
+import { Admin } from '../harness/admin.js';
+import { forThisTest } from '../harness/lifetime.js';
+import { ScriptedEngine } from '../harness/scripted-engine.js';
+import { Stores, Trio } from '../harness/trio.js';
+
+test(
+  'a client that leaves during a prefill is charged once, whichever picker Envoy reports it to',
+  { timeout: 180_000 },
+  async () => {
+    const [stores, prefill, decode] = await Promise.all([
+      forThisTest(Stores.start()),
+      forThisTest(ScriptedEngine.start()),
+      forThisTest(ScriptedEngine.start()),
+    ]);
+    const endpoints = Object.entries({ prefill, decode }).map(([role, { url }]) => ({
+      id: role,
+      role,
+      url,
+      engine: 'vllm',
+      fabric: 'a',
+    }));
+    const models = [{ name: 'm', disaggregation: { min_prompt_tokens: 200 }, endpoints }];
+    const trio = await forThisTest(Trio.start(stores, { models }));
+    const [{ gateway }, count] = [trio, 9];
+
+    for (let i = 0; i < count; i++) {
+      const leaving = new AbortController();
+      prefill.script = () => leaving.abort();
+      const messages = [{ role: 'user', content: `${i}`.repeat(2000) }];
+      await expect(gateway.chat({ messages }, { signal: leaving.signal })).rejects.toThrow();
+    }
+
+    await expect.poll(() => trio.total('llmgw_request_endings_total', { ending: 'cancelled' })).toBe(count);
+    await expect.poll(() => trio.total('llmgw_tokens_total', { model: 'm', direction: 'prompt' })).toBe(count * 501);
+    await expect.poll(() => gateway.logs({ msg: 'prefill abandoned', prompt_tokens: 501 })).toHaveLength(count);
+    const admin = new Admin(gateway.announced);
+    expect(await admin.usage()).toMatchObject({ requests: count, prompt_tokens: count * 501 });
+    for (const { headers } of prefill.received)
+      expect(await admin.json('request', `${headers['x-request-id']}`)).toMatchObject({
+        ending: 'cancelled',
+        replica: 'prefill',
+      });
+  },
+);
