@@ -118,9 +118,9 @@ export class Passage {
 
   /** Undefined unless the request was sent on. */
   answered(upstream: Upstream, isSuccess: boolean): { endpoint: Endpoint; set: Headers } | undefined {
+    this.#isAnswered = true;
     if (!this.#sent || !this.#booking) return undefined;
     const { dispatch, grant, streamed, prefilledBy } = this.#sent;
-    this.#isAnswered = true;
     // The client's next request may arrive before this stream's end does.
     if (!streamed) this.parts.limiter.served(this.owner.requestId);
     const { endpoint } = followRetries(dispatch, this.#booking, upstream);
@@ -140,7 +140,8 @@ export class Passage {
     this.#hasEnded = true;
     this.#withdrawRead?.();
     this.#prefill?.stop();
-    if (!this.#sent) this.#prefill?.settleAlone(this.note);
+    // An answer before the decode is Envoy's own, and the client has not left.
+    if (!this.#sent && !this.#isAnswered) this.#prefill?.settleAlone(this.note);
     this.parts.limiter.ended(this.owner.requestId);
     this.#cancelTimer?.();
     this.#booking?.end();

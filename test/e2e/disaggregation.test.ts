@@ -84,7 +84,7 @@ async function booked(model: Protocol) {
       abort.abort();
       expect(await sent).toBe('left');
     },
-    /** Until Envoy has reported the end, there is an estimate, which counts the prompt too. */
+    /** The line comes with the final record. Before it there may be an estimate, which counts the prompt too. */
     async expectPromptCharged(line: object = {}) {
       await expect
         .poll(() => gateway.logs({ ending: 'cancelled', key_id: id, estimated: true }))

@@ -52,6 +52,11 @@ async function startPicker(dropIn: object, queue_ttl = '200ms') {
         endpoints: [{ url: engines[0].url, api_key: 'engine-key', served_model: 'inner', max_concurrency: 1 }],
       },
       { name: 'pair', routing_profile: 'debug', endpoints: engines.map(({ url }, i) => ({ url, id: `r${i}` })) },
+      {
+        name: 'split',
+        disaggregation: { min_prompt_tokens: 1 },
+        endpoints: ['prefill', 'decode'].map((role, i) => ({ url: engines[i].url, role, engine: 'vllm', fabric: 'a' })),
+      },
       { name: 'sim', endpoints: [{ url: sim.url, served_model: 'm' }] },
     ],
   };
@@ -77,8 +82,9 @@ afterAll(async () => {
   folder.remove();
 });
 
-const send = (fields: object, { headers = {}, path = '/v1/chat/completions', url = envoy.url } = {}) =>
+const send = (fields: object, { headers = {}, path = '/v1/chat/completions', url = envoy.url, signal = null } = {}) =>
   fetch(url + path, {
+    signal,
     method: 'POST',
     headers: { authorization: 'Bearer key', ...headers },
     body: JSON.stringify({ model: 'm', messages: [{ role: 'user', content: 'Hello' }], ...fields }),
@@ -259,6 +265,21 @@ test("Envoy's own replies are not taken for an engine's", async () => {
   expect(await recordOf(await send({ model: 'pair' }, pinned), command)).toMatchObject({ ending: 'timed_out' });
   engines[1].script = (response) => response.destroy();
   expect(await recordOf(await send({ model: 'pair' }, pinned), command)).toMatchObject({ ending: 'engine_broke' });
+});
+
+test("a prefill is charged if the client leaves, but not if Envoy's own limit ends it", async () => {
+  const { command, url } = await startAnother('1m', (text) =>
+    text.replace('stream_idle_timeout: 3600s', 'stream_idle_timeout: 3s'),
+  );
+  const charged = () => command.stderr.match(/prefill abandoned/g) ?? [];
+  engines[0].script = () => undefined;
+  expect(await recordOf(await send({ model: 'split' }, { url }), command)).toMatchObject({ ending: 'refused' });
+  expect([engines[0].received.length, charged().length]).toEqual([1, 0]);
+
+  const leaving = new AbortController();
+  engines[0].script = () => leaving.abort();
+  await expect(send({ model: 'split' }, { url, signal: leaving.signal })).rejects.toThrow();
+  await expect.poll(charged).toHaveLength(1);
 });
 
 test('requests outlast a long silence, and a picker that is told to stop finishes its streams', async () => {

@@ -23,18 +23,25 @@ test(
     const models = [{ name: 'm', disaggregation: { min_prompt_tokens: 200 }, endpoints }];
     const trio = await forThisTest(Trio.start(stores, { models }));
     const [{ gateway }, count] = [trio, 9];
+    const admin = new Admin(gateway.announced);
+    const key = await admin.createKey({ tpm: 1_000_000, concurrency: count });
 
     for (let i = 0; i < count; i++) {
       const leaving = new AbortController();
       prefill.script = () => leaving.abort();
       const messages = [{ role: 'user', content: `${i}`.repeat(2000) }];
-      await expect(gateway.chat({ messages }, { signal: leaving.signal })).rejects.toThrow();
+      await expect(
+        gateway.chat({ messages, max_tokens: 1000 }, { ...key.sending, signal: leaving.signal }),
+      ).rejects.toThrow();
     }
 
     await expect.poll(() => trio.total('llmgw_request_endings_total', { ending: 'cancelled' })).toBe(count);
     await expect.poll(() => trio.total('llmgw_tokens_total', { model: 'm', direction: 'prompt' })).toBe(count * 501);
     await expect.poll(() => gateway.logs({ msg: 'prefill abandoned', prompt_tokens: 501 })).toHaveLength(count);
-    const admin = new Admin(gateway.announced);
+    await expect
+      .poll(async () => (await (await gateway.get('/me', key.sending)).json()).levels[0])
+      .toMatchObject({ tpm: { used: count * 501 }, concurrency: { used: 0 } });
+    await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
     expect(await admin.usage()).toMatchObject({ requests: count, prompt_tokens: count * 501 });
     for (const { headers } of prefill.received)
       expect(await admin.json('request', `${headers['x-request-id']}`)).toMatchObject({
