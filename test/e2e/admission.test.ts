@@ -4,6 +4,7 @@ import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { LightStream } from '../harness/light-client.js';
 import { json, ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 import { Sim } from '../harness/sim.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
 
@@ -123,7 +124,7 @@ test("20 MB bodies are bounded in the queue, and cannot hold up another stream's
 
   // The worst that a body can do to the picker is to stop it altogether.
   const { pid } = gateway.process('picker');
-  process.kill(pid, 'SIGSTOP');
+  sendSignal(pid, 'SIGSTOP');
   try {
     for (let event = 2; event <= 20; event++) await (write(tokenEvent), stream.readEvents(event));
   } finally {

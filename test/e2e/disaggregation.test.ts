@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { Admin } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
+import { sendSignal } from '../harness/signal.js';
 import { Sim } from '../harness/sim.js';
 
 type Protocol = 'vllm' | 'sglang';
@@ -187,10 +188,10 @@ test('a client that leaves while the decision is on its way to Envoy pays for th
   const prefills = () => gateway.metric('llmgw_prefill_total', { model: 'vllm' });
   const before = await prefills();
   try {
-    process.kill(prefill, 'SIGSTOP');
+    sendSignal(prefill, 'SIGSTOP');
     const request = await booked('vllm');
     // Once it resumes, Envoy finds that the client has left before it reads the decision.
-    process.kill(envoy, 'SIGSTOP');
+    sendSignal(envoy, 'SIGSTOP');
     await request.leave();
     process.kill(prefill, 'SIGCONT');
     await expect.poll(prefills).toBe(before + 1);

@@ -3,6 +3,7 @@ import { hashApiKey } from '../../common/api-key.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine, startStream, tokenEvent, vllmMetrics } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 import { Sim } from '../harness/sim.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
 
@@ -104,7 +105,7 @@ describe('signals that cannot be trusted', () => {
     const [frozen, hanging] = await Promise.all(
       [{}, { faults: '{"metrics":"hang"}' }].map((flags) => forThisTest(Sim.start(flags))),
     );
-    process.kill(frozen.command.pid, 'SIGSTOP');
+    sendSignal(frozen.command.pid, 'SIGSTOP');
     onTestFinished(() => void process.kill(frozen.command.pid, 'SIGCONT'));
     const endpoints = Object.entries({ frozen, hanging }).map(([id, { url }]) => ({ id, url }));
     const gateway = await forThisTest(Gateway.start({ models: [{ name: 'm', endpoints }] }));

@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
 
 const ending = 'data: {"choices":[],"usage":{"prompt_tokens":8,"completion_tokens":2}}\n\ndata: [DONE]\n\n';
@@ -55,7 +56,7 @@ describe.each([
     const { engine, other, outsider, gateway, openStream } = await start(['--no-restart']);
     const { reader, finish } = await openStream();
     const { pid } = gateway.process('picker');
-    process.kill(pid, signal);
+    sendSignal(pid, signal);
     if (signal === 'SIGSTOP') onTestFinished(() => void process.kill(pid, 'SIGCONT'));
     else await expect.poll(() => gateway.logs({ level: 'error', role: 'picker' })).toHaveLength(1);
 

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readRecords } from '../../agent/supervisor/records.js';
 import { packagePath } from '../../common/package.js';
 import { Cluster, simModel, Traffic } from '../harness/cluster.js';
+import { sendSignal } from '../harness/signal.js';
 
 const models = [simModel('small', 2, { stall_timeout: '6s' }), simModel('large', 1, { nodes: 2, tp: 4, pp: 2 })];
 const ids = (replicas) => replicas.map(({ id }) => id);
@@ -39,7 +40,7 @@ describe('with parts that come back', () => {
 
   test('a picker that starts while control is frozen serves the replicas that it last knew', async () => {
     const { gateway } = shared.cluster;
-    process.kill(gateway.pidOf('control'), 'SIGSTOP');
+    sendSignal(gateway.pidOf('control'), 'SIGSTOP');
     try {
       await gateway.crash('picker');
       await expect.poll(async () => (await gateway.chat({ model: 'large' })).status).toBe(200);
@@ -55,7 +56,7 @@ describe('with parts that come back', () => {
   test('a node that returns after it was lost has served all along, and leaves no duplicate', async () => {
     const { cluster } = shared;
     const traffic = new Traffic(cluster.gateway, ['small', 'large']);
-    process.kill(cluster.agentPid('a-02'), 'SIGSTOP');
+    sendSignal(cluster.agentPid('a-02'), 'SIGSTOP');
     try {
       const isElsewhere = ({ nodes }) => !nodes.includes('a-02');
       await Promise.all([cluster.settled('small', isElsewhere), cluster.settled('large', isElsewhere)]);

@@ -8,6 +8,7 @@ import { findEnvoy } from '../../envoy/binary.js';
 import { Admin } from './admin.js';
 import { Command, scratchFolder } from './command.js';
 import { copyEmptyStore } from './gateway.js';
+import { sendSignal } from './signal.js';
 
 const controlPart = (i: number): string => (i === 0 ? 'control' : `control-${i}`);
 
@@ -126,7 +127,7 @@ export class ByHand {
   }
 
   signal(part: string, signal: 'SIGSTOP' | 'SIGCONT'): void {
-    process.kill(this.running.get(part)?.pid ?? NaN, signal);
+    sendSignal(this.running.get(part)?.pid ?? NaN, signal);
   }
 
   chat(fields: object, { headers }: { headers: Record<string, string> }): Promise<Response> {

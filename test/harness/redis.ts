@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { freeAddress } from '../../deploy/local/ports.js';
 import { Command, scratchFolder } from './command.js';
 import { findProgram } from './programs.js';
+import { sendSignal } from './signal.js';
 
 export interface RedisSettings {
   readonly program?: 'redis-server' | 'valkey-server';
@@ -67,7 +68,7 @@ export class Redis {
 
   /** SIGSTOP leaves its sockets open. */
   signal(signal: 'SIGSTOP' | 'SIGCONT'): void {
-    process.kill(this.pid, signal);
+    sendSignal(this.pid, signal);
   }
 
   async kill(): Promise<void> {

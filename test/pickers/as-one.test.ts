@@ -1,6 +1,7 @@
 // Each picker has an Envoy of its own here, so every request goes to the picker that the test names.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { json, ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
 import { Stores, Trio } from '../harness/trio.js';
 
@@ -139,7 +140,7 @@ test.each(['SIGSTOP', 'SIGKILL', 'SIGTERM'] as const)(
       await send(a, 'platinum', 'platinum'),
     ];
     const pid = trio.pidOf(coordinator);
-    if (signal === 'SIGSTOP') process.kill(pid, signal);
+    if (signal === 'SIGSTOP') sendSignal(pid, signal);
     else await trio.restart(coordinator, signal);
     try {
       const among = signal === 'SIGSTOP' ? [a, b] : undefined;

@@ -22,6 +22,7 @@ import { forThisTest } from '../harness/lifetime.js';
 import { Postgres, query } from '../harness/postgres.js';
 import { usageRecord } from '../harness/records.js';
 import { ScriptedEngine } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 
 let postgres: Postgres;
 let engine: ScriptedEngine;
@@ -286,7 +287,7 @@ describe('a store that must not be opened', () => {
     const gateway = await forThisTest(Gateway.start(config()));
     const { path } = gateway.folder;
     const { pid } = gateway.process('control');
-    process.kill(pid, 'SIGSTOP');
+    sendSignal(pid, 'SIGSTOP');
     const whileHeld = fingerprint(path);
     const second = await control(path);
     const afterSecond = fingerprint(path);
