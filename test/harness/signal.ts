@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { ofEachThread } from './proc.js';
 
 const limitMs = 10_000;
 
@@ -7,17 +7,8 @@ export function sendSignal(pid: number, signal: NodeJS.Signals): void {
   process.kill(pid, signal);
   if (signal !== 'SIGSTOP') return;
   const endMs = performance.now() + limitMs;
-  while (readdirSync(`/proc/${pid}/task`).some((thread) => canRun(pid, thread))) {
+  while (ofEachThread(pid, 'status').some((status) => /^State:\s+[RSD]/m.test(status))) {
     if (performance.now() > endMs) throw new Error(`process ${pid} has not stopped in ${limitMs} ms`);
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
-  }
-}
-
-function canRun(pid: number, thread: string): boolean {
-  try {
-    return /^State:\s+[RSD]/m.test(readFileSync(`/proc/${pid}/task/${thread}/status`, 'utf8'));
-  } catch {
-    // It has ended since it was listed.
-    return false;
   }
 }

@@ -1,5 +1,6 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { UserError } from '../../../common/errors.js';
+import { ofEachThread, readIfThere } from '../../harness/proc.js';
 import { sum } from '../statistics.js';
 
 export function requireCpuTimes(): void {
@@ -55,21 +56,4 @@ function readingOf(pid: number): Reading {
 
 function msBetween(before: Reading, after: Reading): number {
   return Math.max(0, after.exactMs - before.exactMs, after.coarseMs - before.coarseMs - 2 * tickMs);
-}
-
-function ofEachThread(pid: number, file: string): string[] {
-  try {
-    return readdirSync(`/proc/${pid}/task`).map((thread) => readIfThere(`/proc/${pid}/task/${thread}/${file}`));
-  } catch {
-    return [];
-  }
-}
-
-/** A process or a thread can end at any moment. */
-function readIfThere(file: string): string {
-  try {
-    return readFileSync(file, 'utf8');
-  } catch {
-    return '';
-  }
 }
