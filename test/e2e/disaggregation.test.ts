@@ -80,13 +80,16 @@ async function booked(model: Protocol) {
     .chat({ model, ...long() }, { signal: abort.signal, headers: { authorization: `Bearer ${key}` } })
     .catch(() => 'left');
   await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(2);
+  const cancelled = (): number => gateway.logs({ msg: 'request', ending: 'cancelled' }).length;
+  const cancelledBefore = cancelled();
   return {
     async leave() {
       abort.abort();
       expect(await sent).toBe('left');
     },
-    /** The line comes with the final record. Before it there may be an estimate, which counts the prompt too. */
+    /** Waits for Envoy's entry and for the final record. An estimate counts the prompt too, and the entry must not count it again. */
     async expectPromptCharged(line: object = {}) {
+      await expect.poll(cancelled).toBe(cancelledBefore + 1);
       await expect
         .poll(() => gateway.logs({ ending: 'cancelled', key_id: id, estimated: true }))
         .toMatchObject([{ model, prompt_tokens: 501, ...line }]);
