@@ -85,7 +85,7 @@ export class Exchange {
       this.send.now(() => this.refuse(refuse(408, 'request_timeout', 'The request did not arrive in time.'))),
     );
     // The query goes too: some engines take options from it.
-    return { kind: 'send-body', set: { ':path': pathOf(headers) }, remove: headersToDrop(headers) };
+    return { kind: 'send-body', set: { ':path': pathOf(headers) }, remove: headersToDrop(headers), note: this.note };
   }
 
   /** To queue a request is to leave this unanswered. `subset` holds the only addresses that it may go to. */

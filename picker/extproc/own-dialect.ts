@@ -1,13 +1,14 @@
 import { destination, pickerNamespace, queueGraceMs } from '../../common/envoy-contract.js';
 import { asBuffer } from '../../common/bytes.js';
 import type { ProcessingRequest } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
-import { encodeNote } from '../usage/request-note.js';
+import { encodeNote, type RequestNote } from '../usage/request-note.js';
 import type { Exchange } from './exchange.js';
 import { readHeaders } from './headers.js';
 import {
   answer,
   changed,
   clearRouteCache,
+  type Metadata,
   replaceMessage,
   reply,
   sendReplyBody,
@@ -62,9 +63,10 @@ export class OwnDialect implements Dialect {
 function messageFor(step: Step): Buffer {
   switch (step.kind) {
     case 'answer':
-      return answer(step, step.note && { [pickerNamespace]: { note: encodeNote(step.note) } });
+      return answer(step, step.note && noted(step.note));
     case 'send-body':
-      return reply('requestHeaders', changed(step));
+      // If the request ends before a decision, this is all that the log will know of it.
+      return reply('requestHeaders', changed(step), withMetadata(noted(step.note)));
     case 'keep-waiting':
       // A little longer than the picker would wait, so that its answer comes first.
       return waitLonger(step.limitMs + queueGraceMs);
@@ -77,6 +79,10 @@ function messageFor(step: Step): Buffer {
     case 'replace-error':
       return reply('responseBody', changed(step));
   }
+}
+
+function noted(note: RequestNote): Metadata {
+  return { [pickerNamespace]: { note: encodeNote(note) } };
 }
 
 /** Has Envoy match its routes again, now on this metadata. */

@@ -40,7 +40,8 @@ export type Step =
   | Answer
   | Route
   | { readonly kind: 'keep-waiting'; readonly limitMs: number }
-  | (Changes & { readonly kind: 'send-body' | 'pass-reply' | 'send-error' | 'replace-error' });
+  | (Changes & { readonly kind: 'send-body'; readonly note: RequestNote })
+  | (Changes & { readonly kind: 'pass-reply' | 'send-error' | 'replace-error' });
 
 /** Translates between one exchange and one way of setting Envoy up. */
 export interface Dialect {

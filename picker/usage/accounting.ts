@@ -13,7 +13,7 @@ const maxRecent = 10_000;
 /** Gives every dispatched request its usage record: an estimate at once, and the true one when Envoy has reported the end. */
 export class Accounting {
   /** If the client leaves while a decision is on its way to Envoy, the entry comes back without the bill. */
-  readonly #recent = new Map<string, Billing>();
+  readonly #recent = new Map<string, { billing: Billing; queueMs: number | undefined }>();
 
   constructor(
     private readonly limiter: Limiter,
@@ -39,16 +39,17 @@ export class Accounting {
     });
 
     if (this.#recent.size >= maxRecent) this.#recent.clear();
-    this.#recent.set(requestId, billing);
+    this.#recent.set(requestId, { billing, queueMs: known.queue_ms });
   }
 
   /** Adds what this picker remembers to an outcome that came without its bill. */
   recall(outcome: Outcome): Outcome {
-    const billing = this.#recent.get(outcome.requestId);
-    if (outcome.bill || !billing) return outcome;
+    const recent = this.#recent.get(outcome.requestId);
+    if (outcome.bill || !recent) return outcome;
+    const { billing, queueMs } = recent;
     const { bill } = billing;
     const usage = usageOfUnsent(outcome.ending, billing);
-    return { ...outcome, keyId: bill.scopeIds[0], model: bill.servedModel, band: bill.band, bill, usage };
+    return { ...outcome, model: bill.servedModel, band: bill.band, queueMs, bill, usage };
   }
 
   settle(outcome: Outcome): void {

@@ -80,8 +80,6 @@ async function booked(model: Protocol) {
     .chat({ model, ...long() }, { signal: abort.signal, headers: { authorization: `Bearer ${key}` } })
     .catch(() => 'left');
   await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(2);
-  const cancelled = (): number => gateway.logs({ msg: 'request', ending: 'cancelled' }).length;
-  const cancelledBefore = cancelled();
   return {
     async leave() {
       abort.abort();
@@ -89,7 +87,7 @@ async function booked(model: Protocol) {
     },
     /** Waits for Envoy's entry and for the final record. An estimate counts the prompt too, and the entry must not count it again. */
     async expectPromptCharged(line: object = {}) {
-      await expect.poll(cancelled).toBe(cancelledBefore + 1);
+      await expect.poll(() => gateway.logs({ msg: 'request', ending: 'cancelled', key_id: id })).toHaveLength(1);
       await expect
         .poll(() => gateway.logs({ ending: 'cancelled', key_id: id, estimated: true }))
         .toMatchObject([{ model, prompt_tokens: 501, ...line }]);
@@ -199,7 +197,7 @@ test('a client that leaves while the decision is on its way to Envoy pays for th
     process.kill(prefill, 'SIGCONT');
     await expect.poll(prefills).toBe(before + 1);
     process.kill(envoy, 'SIGCONT');
-    await request.expectPromptCharged({ msg: 'request', attempts: 0 });
+    await request.expectPromptCharged({ msg: 'request', attempts: 0, queue_ms: expect.any(Number) });
   } finally {
     for (const pid of [envoy, prefill]) process.kill(pid, 'SIGCONT');
   }
