@@ -28,22 +28,11 @@ async function beginUpload(name: string, signal?: AbortSignal) {
   const answers = () => gateway.envoyStat('http.gateway.ext_proc.stream_msgs_received');
   const [before, { readable, writable }] = [await answers(), new TransformStream()];
   const init = { method: 'POST', headers: as(name), body: readable, duplex: 'half', signal };
-  const reply = fetch(`${gateway.url}/v1/chat/completions`, init).catch(() => 'left');
+  fetch(`${gateway.url}/v1/chat/completions`, init).catch(() => {});
   const writer = writable.getWriter();
   await writer.write(Buffer.from('{"model":"m","prompt":"'));
   await expect.poll(answers).toBe(before + 1);
-  return { reply, writer };
-}
-
-/** Behind a request that holds the only slot until `release`. */
-async function queue(name: string, signal?: AbortSignal) {
-  engine.script = () => undefined;
-  const holder = new AbortController();
-  gateway.chat({}, { signal: holder.signal }).catch(() => {});
-  await expect.poll(() => engine.received).toHaveLength(1);
-  const reply = gateway.chat({}, { headers: as(name), signal }).catch(() => 'left');
-  await expect.poll(() => gateway.metric('llmgw_admission_queue_depth')).toBe(1);
-  return { reply, release: () => holder.abort() };
+  return writer;
 }
 
 test('a client that leaves during its upload is logged by its key', async () => {
@@ -53,16 +42,20 @@ test('a client that leaves during its upload is logged by its key', async () => 
   await expect.poll(linesOf('uploading')).toMatchObject([{ ending: 'cancelled', key_id: expect.any(String) }]);
 });
 
-test('so is a body that Envoy finds too large', async () => {
-  const { writer } = await beginUpload('oversized');
+test('a body that Envoy finds too large is logged by its key', async () => {
+  const writer = await beginUpload('oversized');
   writer.write(Buffer.alloc(70_000, 'x')).catch(() => {});
   await expect.poll(linesOf('oversized')).toMatchObject([{ status: 413, ending: 'refused' }]);
 });
 
-test('so is a client that gives up in the queue', async () => {
-  const leaving = new AbortController();
-  const { release } = await queue('impatient', leaving.signal);
+test('a client that gives up in the queue is logged by its key', async () => {
+  const [holder, leaving] = [new AbortController(), new AbortController()];
+  engine.script = () => undefined;
+  gateway.chat({}, { signal: holder.signal }).catch(() => {});
+  await expect.poll(() => engine.received).toHaveLength(1);
+  gateway.chat({}, { headers: as('impatient'), signal: leaving.signal }).catch(() => {});
+  await expect.poll(() => gateway.metric('llmgw_admission_queue_depth')).toBe(1);
   leaving.abort();
   await expect.poll(linesOf('impatient')).toMatchObject([{ status: 499, ending: 'cancelled' }]);
-  release();
+  holder.abort();
 });
