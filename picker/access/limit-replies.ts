@@ -7,6 +7,7 @@ import {
   type Claim,
   gauged,
   type Meter,
+  type Rate,
   rateInTheWay,
   type Reading,
   type Verdict,
@@ -67,7 +68,7 @@ export function limitRefusal(verdict: Verdict, claim: Claim, { levels }: Caller)
 
 const shrink = 'shorten the prompt, or lower `max_tokens` or `n`';
 
-function rateObstacle(meter: Meter, reading: Reading, { tokens }: Claim): Obstacle | undefined {
+function rateObstacle(meter: Meter, reading: Reading, { tokens, meters }: Claim): Obstacle | undefined {
   const { rpm = 0, tpm = Infinity, concurrency = 0 } = meter;
   const { waitSeconds } = reading;
   if (tokens > tpm) {
@@ -75,19 +76,27 @@ function rateObstacle(meter: Meter, reading: Reading, { tokens }: Claim): Obstac
     return { code: 'request_exceeds_limit', cause, waitSeconds: windowSeconds, isLasting: true };
   }
   const code = 'rate_limit_exceeded';
+  const whole = meters.find(({ scopeId }) => scopeId === meter.scopeId) ?? meter;
+  const share = (rate: Rate): string =>
+    meter[rate] === whole[rate] ? '' : ` (one picker's share of ${whole[rate] ?? 0}, until Redis is back)`;
   switch (rateInTheWay(meter, reading, tokens)) {
     case 'rpm':
-      return { code, cause: `has reached its limit of ${rpm} requests a minute`, waitSeconds, isLasting: rpm === 0 };
+      return {
+        code,
+        cause: `has reached its limit of ${rpm} requests a minute${share('rpm')}`,
+        waitSeconds,
+        isLasting: rpm === 0,
+      };
     case 'tpm':
       return {
         code,
-        cause: `has used ${reading.tokens} of its ${tpm} tokens a minute, and this request needs ${tokens}`,
+        cause: `has used ${reading.tokens} of its ${tpm} tokens a minute${share('tpm')}, and this request needs ${tokens}`,
         waitSeconds,
       };
     case 'concurrency':
       return {
         code: 'concurrency_limit_exceeded',
-        cause: `has reached its limit of ${concurrency} requests at once`,
+        cause: `has reached its limit of ${concurrency} requests at once${share('concurrency')}`,
         waitSeconds: 1,
         isLasting: concurrency === 0,
       };

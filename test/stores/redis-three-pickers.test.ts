@@ -104,9 +104,12 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
   if (on_outage === 'share')
     test('with Redis frozen each admits a third, and the thaw admits no more', async () => {
       // A share is of what is left, which would shrink at any moment as control stores the cost of the running prompts.
-      const { expectAllowed } = await makeKeys({ model: 'free-prompts', budget: { budget: 36 } });
+      const { keys, expectAllowed } = await makeKeys({ model: 'free-prompts', budget: { budget: 36 } });
       await freeze();
       await expectAllowed(12);
+      expect((await (await stack.chat({}, keys[0].sending)).json()).error.message).toContain(
+        "4 requests a minute (one picker's share of 12, until Redis is back)",
+      );
       await thaw();
       await expectAllowed(0);
     });
