@@ -55,7 +55,7 @@ async function run(options: Options): Promise<void> {
   source.watch((next) => (catalog.config = next));
 
   const url = options.database ?? config.store.url;
-  const store = await openChosenStore({ dataDir, url, folder: config.store.path }, log);
+  const store = await openChosenStore({ dataDir, controlId: candidate.id, url, folder: config.store.path }, log);
   const election = new Election({ store, candidate, leaseMs: config.control.lease.ms, log });
   const metrics = new ControlMetrics(election, config);
 

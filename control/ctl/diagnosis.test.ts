@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { diagnoseCluster } from './diagnosis.js';
+import { diagnoseCluster, diagnoseControls } from './diagnosis.js';
 
 const gpu = (changes = {}) => ({ index: 0, class: 'h100-80g', driver: '570.1', unusable: null, ...changes });
 const port = (changes = {}) => ({ name: 'mlx5_0:1', fabric: 'ib-a', active: true, rate_gbps: 400, ...changes });
@@ -51,4 +51,16 @@ test.for([
 test('nodes of another class may have other drivers and slower ports, and Ethernet may be down', () => {
   const ports = [port({ rate_gbps: 200 }), port({ fabric: null, active: false })];
   expect(findings({ third: { gpus: [gpu({ class: 'a100-80g', driver: '550.2' })], ports } })).toEqual(findings({}));
+});
+
+test.for([
+  [{ role: 'standby', epoch: 1 }, []],
+  [{ role: 'leader', epoch: 1 }, []],
+  [{ role: 'leader', epoch: 2 }, [expect.stringMatching(/^2 lead at once, so their databases differ/)]],
+] as const)('beside a leader with epoch 1, %j gives the errors %j', ([standing, errors]) => {
+  const found = diagnoseControls([
+    { url: 'http://a.example', standing: { role: 'leader', epoch: 1 } },
+    { url: 'http://b.example', standing },
+  ]);
+  expect(found.filter(({ result }) => result === 'error').map(({ detail }) => detail)).toEqual(errors);
 });

@@ -10,7 +10,16 @@ type Node = Reply<'node'>;
 
 const upgrade = 'install the same release on every host, and restart it';
 
-export function diagnoseStanding(url: string, standing: Standing): Diagnosis {
+/** One control may be listed under two names, but a database has only one leader with a lease. */
+export function diagnoseControls(controls: readonly { url: string; standing: Standing }[]): Diagnosis[] {
+  const found = controls.map(({ url, standing }) => diagnoseStanding(url, standing));
+  const epochs = new Set(controls.flatMap(({ standing }) => (standing.role === 'leader' ? standing.epoch : [])));
+  if (epochs.size < 2) return found;
+  const detail = `${epochs.size} lead at once, so their databases differ; pickers and agents follow the one that began last`;
+  return [...found, failure('controls', detail, 'stop the one with the wrong `store.url`, and then restart the other')];
+}
+
+function diagnoseStanding(url: string, standing: Standing): Diagnosis {
   const subject = `control ${new URL(url).host}`;
   switch (standing.role) {
     case 'away':

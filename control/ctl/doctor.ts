@@ -2,13 +2,15 @@
 import { answerDoctor, failureFrom } from '../../common/doctor/diagnosis.js';
 import type { Reply } from '../api/replies.js';
 import { AdminClient } from './client.js';
-import { diagnoseCluster, diagnoseStanding } from './diagnosis.js';
+import { diagnoseCluster, diagnoseControls } from './diagnosis.js';
 import { standingOf } from './leader-watch.js';
 
 await answerDoctor(async (dataDir) => {
   const client = await AdminClient.find(dataDir);
-  const controls = await Promise.all(
-    client.urls.map(async (url) => diagnoseStanding(url, await standingOf(url, AbortSignal.timeout(5000)))),
+  const controls = diagnoseControls(
+    await Promise.all(
+      client.urls.map(async (url) => ({ url, standing: await standingOf(url, AbortSignal.timeout(5000)) })),
+    ),
   );
   try {
     const status = await client.call<Reply<'status'>>('GET', '/status');

@@ -7,12 +7,13 @@ import { Store } from './store.js';
 
 interface Choice {
   readonly dataDir: string;
+  readonly controlId: string;
   readonly url: string | undefined;
   readonly folder: string | undefined;
 }
 
-/** Pickers take any store's word, and hand it their usage. So a forgotten URL must not quietly put the embedded store in its place. */
-export async function openChosenStore({ dataDir, url, folder }: Choice, log: Logger): Promise<Store> {
+/** Pickers take any store's word, and hand it their usage. So a forgotten or mistaken URL must not quietly put another store in its place. */
+export async function openChosenStore({ dataDir, controlId, url, folder }: Choice, log: Logger): Promise<Store> {
   const file = new StateFile(
     join(dataDir, 'last-store.json'),
     1,
@@ -27,6 +28,13 @@ export async function openChosenStore({ dataDir, url, folder }: Choice, log: Log
   }
   const store = await Store.open(embedded ? { folder: folder ?? join(dataDir, 'store') } : { url });
   if (last && last.name !== store.name) {
+    // The same database under a new name, such as a promoted replica's, has this control's entry.
+    if (!last.embedded && !(await store.tables.rootTokens.hasEntryOf(controlId))) {
+      await store.close();
+      throw new UserError(
+        `the last start used ${last.name}, and ${store.name} does not know this control; correct the URL, or remove ${file.path} to give every picker that database's keys`,
+      );
+    }
     log.warn(
       { last: last.name, store: store.name },
       'this is another store than last time; if it lacks the keys, restore a backup',

@@ -25,6 +25,11 @@ export class RootTokenTable {
     );
   }
 
+  async hasEntryOf(control: string): Promise<boolean> {
+    const entry = this.db.selectFrom('root_tokens').select('control').where('control', '=', control);
+    return (await entry.execute()).length > 0;
+  }
+
   listOthers(control: string): Promise<{ control: string; created_at: Date }[]> {
     const others = this.db.selectFrom('root_tokens').where('control', '<>', control);
     return others.select(['control', 'created_at']).orderBy('control').execute();
