@@ -1,9 +1,10 @@
-import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { type ServerDuplexStream, status } from '@grpc/grpc-js';
 import type { PickerMessage, Update } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 
 export interface Session {
   readonly id: string;
   readonly release: string;
+  readonly run: string;
   readonly stream: ServerDuplexStream<PickerMessage, Update>;
   /** Infinity until it has been sent a snapshot. */
   sentVersion: number;
@@ -36,10 +37,12 @@ export class Roster {
     return this.#sessions.get(session.id) === session;
   }
 
-  /** An earlier stream of the same picker is one whose end has not been noticed yet. */
+  /** An earlier stream with this id is one whose end has not been noticed yet, or that of a picker with a copy of the folder. */
   join(session: Session): void {
-    this.#sessions.get(session.id)?.stream.end();
+    const earlier = this.#sessions.get(session.id);
     this.#sessions.set(session.id, session);
+    if (earlier?.run === session.run) earlier.stream.end();
+    else earlier?.stream.emit('error', { code: status.ALREADY_EXISTS, details: 'another picker has this id' });
     this.#missingSinceMs.delete(session.id);
   }
 

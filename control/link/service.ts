@@ -72,6 +72,7 @@ export class LinkService {
     const session: Session = {
       id,
       release,
+      run: hello.run,
       stream,
       sentVersion: Infinity,
       appliedVersion: -1,

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { type ServiceError, status } from '@grpc/grpc-js';
 import { repeat } from '../../common/chores.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
@@ -14,11 +15,12 @@ import {
   type UpdateSchema,
 } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 import type { Spool } from '../usage/spool.js';
+import type { Identity } from './identity.js';
 import type { TenancyFile } from './tenancy-file.js';
 import type { TenancyCopy } from './tenancy-copy.js';
 
 interface Parts {
-  readonly pickerId: string;
+  readonly identity: Identity;
   readonly follower: Follower;
   readonly tenancy: TenancyCopy;
   readonly file: TenancyFile;
@@ -87,8 +89,9 @@ export class ControlLink {
   }
 
   async #converse(stream: Stream): Promise<void> {
+    const { identity } = this.parts;
     this.#stream = stream;
-    this.#send({ case: 'hello', value: { pickerId: this.parts.pickerId, release } });
+    this.#send({ case: 'hello', value: { pickerId: identity.id, release, run: identity.run } });
 
     let parts: Update[] = [];
     try {
@@ -98,13 +101,16 @@ export class ControlLink {
         await this.#apply(parts, part);
         parts = [];
       }
+    } catch (error) {
+      if ((error as Partial<ServiceError>).code !== status.ALREADY_EXISTS) throw error;
+      await identity.giveUp();
     } finally {
       [this.isSynced, this.#stream, this.#batchInFlight] = [false, undefined, undefined];
     }
   }
 
   async #apply(parts: readonly Update[], { version, storedBatch, wantsUsage }: Update): Promise<void> {
-    const { tenancy, spool, log } = this.parts;
+    const { identity, tenancy, spool, log } = this.parts;
     // In one step, or a request could see a batch's cost twice or not at all.
     tenancy.apply(parts);
     const stored = spool.take(storedBatch);
@@ -117,7 +123,10 @@ export class ControlLink {
       this.#acknowledged = version;
     }
     if (!this.isSynced)
-      log.info({ version: Number(version), scopes: tenancy.directory.scopes.size }, 'in step with control');
+      log.info(
+        { id: identity.id, version: Number(version), scopes: tenancy.directory.scopes.size },
+        'in step with control',
+      );
     [this.isSynced, this.#hasComplained, this.#quietUntilMs] = [true, false, 0];
     if (this.#batchInFlight === storedBatch) this.#batchInFlight = undefined;
     if (spool.hasBacklog) this.#deliver();

@@ -1,15 +1,12 @@
-import { randomBytes } from 'node:crypto';
-import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { z } from 'zod';
 import type { Address } from '../../common/address.js';
 import { systemClock } from '../../common/clock.js';
 import type { Config } from '../../common/config/schema.js';
 import { Follower } from '../../common/follower.js';
 import type { Logger } from '../../common/logging.js';
-import { StateFile } from '../../common/state-file.js';
 import { Spool } from '../usage/spool.js';
 import { ControlLink } from './control-link.js';
+import { Identity } from './identity.js';
 import { PlacedFeed } from './placed-feed.js';
 import { TenancyFile } from './tenancy-file.js';
 import type { TenancyCopy } from './tenancy-copy.js';
@@ -42,19 +39,9 @@ export async function openLink({
   await spool.take(tenancy.storedBatch)?.remove();
 
   const follower = await Follower.open({ addresses, tls: config.control_tls, folder: dataDir, log });
-  const shared = { pickerId: await pickerIdOf(dataDir), follower, log };
+  const shared = { identity: await Identity.open(dataDir, log), follower, log };
   const [link, feed] = [new ControlLink({ ...shared, tenancy, file, spool }), new PlacedFeed({ ...shared, dataDir })];
   await feed.load();
   await link.start();
   return { link, spool, feed, follower };
-}
-
-/** It goes with the spool, since control remembers under it which batch it stored last. */
-async function pickerIdOf(dataDir: string): Promise<string> {
-  const file = new StateFile(join(dataDir, 'identity.json'), 1, z.object({ id: z.string() }));
-  const stored = await file.read();
-  if (stored) return stored.id;
-  const id = `${hostname()}-${randomBytes(3).toString('hex')}`;
-  await file.write({ id });
-  return id;
 }

@@ -16,7 +16,7 @@ import {
 } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 
 interface Parts {
-  readonly pickerId: string;
+  readonly identity: { readonly id: string };
   readonly follower: Follower;
   readonly dataDir: string;
   readonly log: Logger;
@@ -63,7 +63,7 @@ export class PlacedFeed {
   async #follow(stream: Conversation<typeof ObservationSchema, typeof PlacedSchema>, picker: Picker): Promise<void> {
     let [version, lastSent] = [0, ''];
     const tell = (): void => {
-      const observation = { pickerId: this.parts.pickerId, version, ...picker.observe() };
+      const observation = { pickerId: this.parts.identity.id, version, ...picker.observe() };
       const text = JSON.stringify(observation);
       if (text !== lastSent) stream.send(observation);
       lastSent = text;
