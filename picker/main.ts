@@ -28,6 +28,7 @@ import {
   FirstTokenResponseSchema,
 } from '../proto/gen/llmgw/v1/progress_pb.js';
 import { Dispatcher } from './admission/dispatcher.js';
+import { Comparison } from './coordination/comparison.js';
 import { Duty } from './coordination/duty.js';
 import { Peers } from './coordination/peers.js';
 import { Team } from './coordination/team.js';
@@ -105,13 +106,13 @@ async function run(options: Options): Promise<void> {
     hasOwnLimits: tenants.link !== undefined && tenants.shared === undefined,
     log,
   });
-  const [{ link, feed }, { requester }] = [tenants, team];
+  const [{ link, feed, shared }, { requester }] = [tenants, team];
   let inForce = config;
   const apply = async (next = inForce): Promise<void> => {
     [inForce, log.level] = [next, next.log_level];
     await updater.update(buildSnapshot(next, feed?.placed));
     team.fleetChanged();
-    peers.list(options.peers ?? next.envoy.pickers);
+    peers.list(next.envoy.pickers);
     scraper.watchNewReplicas();
   };
   await apply();
@@ -141,8 +142,15 @@ async function run(options: Options): Promise<void> {
     clock: systemClock,
   };
   const extProc = new ExtProcService(parts, log);
+  const comparison = new Comparison({
+    team,
+    config: () => inForce,
+    redisMark: shared?.mark.bind(shared),
+    clock: systemClock,
+    log,
+  });
   registerTenancyMetrics(registry, tenants);
-  registerStateMetrics(registry, { fleet, team, dispatcher, extProc, config: source });
+  registerStateMetrics(registry, { fleet, team, comparison, dispatcher, extProc, config: source });
   registerPickerTlsMetrics(registry, config, peers);
 
   const accessLog = new AccessLog(settlement, log);
@@ -174,7 +182,8 @@ async function run(options: Options): Promise<void> {
     log,
   });
   duty.start();
-  source.watch(apply);
+  comparison.start();
+  source.watch((next) => apply(withFlags(next, options)));
   updater.keepFresh();
   log.info({ listen: formatAddress(config.picker.listen), peers: team.peerCount }, 'picker ready');
   reportReady(log);

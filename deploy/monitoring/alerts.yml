@@ -112,6 +112,14 @@ groups:
           summary: 'The pickers do not work as one.'
           runbook: docs/runbook.md#llmgwpickerssplit
 
+      - alert: LlmgwPickersDiffer
+        expr: max by (setting) (llmgw_differing_peers) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The pickers differ in {{ $labels.setting }}.'
+          runbook: docs/runbook.md#llmgwpickersdiffer
+
       - alert: LlmgwPickerBusy
         expr: sum by (instance) (rate(process_cpu_seconds_total{job="llmgw-picker"}[5m])) > 0.8
         for: 10m

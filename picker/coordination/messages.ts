@@ -67,6 +67,10 @@ const forCoordinator = z.discriminatedUnion('kind', [
   }),
 ]);
 
+/** How a picker is set up, with a short text for each setting that pickers must agree on. */
+const setup = z.object({ name: z.string(), release: z.string(), digests: z.record(z.string(), z.string()) });
+export type Setup = z.output<typeof setup>;
+
 const forRequester = z.discriminatedUnion('kind', [
   beat,
   z.object({
@@ -76,6 +80,7 @@ const forRequester = z.discriminatedUnion('kind', [
     isAvailable: z.boolean(),
     /** With control, if there is one. */
     isInStep: z.boolean(),
+    setup: setup.optional(),
   }),
   z.object({
     kind: z.literal('demand'),

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { msUntilTurn } from '../../common/chores.js';
 import type { Clock } from '../../common/clock.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
@@ -5,7 +6,7 @@ import type { Fleet } from '../endpoints/fleet.js';
 import { Arrivals } from './arrivals.js';
 import type { Coordinator } from './booking.js';
 import { Line, type Receiver, type Wire } from './line.js';
-import type { Said, ToCoordinator, ToRequester } from './messages.js';
+import type { Said, Setup, ToCoordinator, ToRequester } from './messages.js';
 import { Requester } from './requester.js';
 import { Session } from './session.js';
 
@@ -58,6 +59,11 @@ export class Team {
     return statuses.filter(({ isAvailable, isInStep }) => isAvailable && isInStep).length / (statuses.length + 1);
   }
 
+  /** Of the peers that have given theirs, by seed. */
+  get setups(): ReadonlyMap<number, Setup> {
+    return new Map(this.#statuses.flatMap(({ seed, setup }) => (setup ? [[seed, setup]] : [])));
+  }
+
   coordinates(model: string): boolean {
     return this.requester.coordinatorOf(model) === this.#own;
   }
@@ -74,6 +80,10 @@ export class Team {
 
   setInStep(isInStep: boolean): void {
     if (isInStep !== this.#status.isInStep) this.#announce({ isInStep });
+  }
+
+  describe(setup: Setup): void {
+    if (!isDeepStrictEqual(setup, this.#status.setup)) this.#announce({ setup });
   }
 
   /** Call after a new snapshot. */
@@ -158,7 +168,7 @@ export class Team {
     return [...new Map([...this.#peers.values()].map((status) => [status.seed, status])).values()];
   }
 
-  #announce(change: { isAvailable: boolean } | { isInStep: boolean }): void {
+  #announce(change: { isAvailable: boolean } | { isInStep: boolean } | { setup: Setup }): void {
     this.#status = { ...this.#status, ...change };
     for (const line of this.#callers.keys()) line.send(this.#status);
     this.#rebalance();

@@ -4,6 +4,7 @@ import type { Registry } from 'prom-client';
 import { choices, readOnScrape, type Sample, sampleOnScrape } from '../../common/metrics.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
 import { saturationOf } from '../admission/headroom.js';
+import { comparedSettings, type Comparison } from '../coordination/comparison.js';
 import type { Team } from '../coordination/team.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import { conditions } from '../endpoints/health.js';
@@ -13,13 +14,23 @@ interface State {
   readonly dispatcher: Dispatcher;
   readonly fleet: Fleet;
   readonly team: Team;
+  readonly comparison: Comparison;
   readonly extProc: { readonly openStreams: number };
   readonly config: { readonly isCurrent: boolean };
 }
 
-export function registerStateMetrics(registry: Registry, { fleet, team, dispatcher, extProc, config }: State): void {
+export function registerStateMetrics(
+  registry: Registry,
+  { fleet, team, comparison, dispatcher, extProc, config }: State,
+): void {
   const [gauge, single] = [sampleOnScrape(registry), readOnScrape(registry)];
   single('llmgw_peers', 'The pickers that this one can work with, itself included.', () => team.peerCount + 1);
+  gauge(
+    'llmgw_differing_peers',
+    ['setting'],
+    `The peers that differ from this picker in ${choices(comparedSettings)}.`,
+    () => comparedSettings.map((setting) => [[setting], comparison.peersDifferingIn(setting)]),
+  );
   gauge('llmgw_coordinator', ['model'], '1 on the picker that decides for a model.', () =>
     fleet.modelNames.map((model) => [[model], Number(team.coordinates(model))]),
   );

@@ -83,16 +83,19 @@ export class ByHand {
   }
 
   /** The result has this control's own address and root token. */
-  async startControl(i = 0): Promise<Admin> {
+  async startControl(i = 0, flags: string[] = []): Promise<Admin> {
     const [part, { listen, admin, agents }] = [controlPart(i), this.controls[i]];
     const dataDir = this.dataDirOf(part);
     const moved = i === 0 ? [] : ['--listen', listen, '--admin-listen', admin, '--agent-listen', agents];
-    await this.#ready(part, Command.llmgw('llmgw-control', ['--config', this.file, '--data-dir', dataDir, ...moved]));
+    await this.#ready(
+      part,
+      Command.llmgw('llmgw-control', ['--config', this.file, '--data-dir', dataDir, ...moved, ...flags]),
+    );
     const access = await adminAccessFile(dataDir).read();
     return new Admin({ admin: access?.url ?? '', admin_token: access?.token ?? '' });
   }
 
-  startPicker(i = 0): Promise<void> {
+  startPicker(i = 0, flags: string[] = []): Promise<void> {
     const { listen = '', metrics = '' } = this.pickers[i] ?? {};
     const args = [
       '--config',
@@ -103,6 +106,7 @@ export class ByHand {
       listen,
       '--metrics-listen',
       metrics,
+      ...flags,
     ];
     return this.#ready(`picker-${i}`, Command.llmgw('llmgw-picker', args));
   }

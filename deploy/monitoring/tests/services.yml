@@ -46,6 +46,23 @@ tests:
               summary: 'The pickers do not work as one.'
               runbook: docs/runbook.md#llmgwpickerssplit
 
+  - name: LlmgwPickersDiffer does not fire while a change is rolled out
+    interval: 1m
+    input_series:
+      - series: llmgw_differing_peers{instance="p1", setting="models"}
+        values: 0 1x7 0x20
+      - series: llmgw_differing_peers{instance="p1", setting="redis.url"}
+        values: 0x4 2x20
+    alert_rule_test:
+      - { alertname: LlmgwPickersDiffer, eval_time: 8m, exp_alerts: [] }
+      - alertname: LlmgwPickersDiffer
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, setting: redis.url }
+            exp_annotations:
+              summary: 'The pickers differ in redis.url.'
+              runbook: docs/runbook.md#llmgwpickersdiffer
+
   - name: LlmgwPickerBusy fires only for a picker
     interval: 1m
     input_series:

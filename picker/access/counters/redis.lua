@@ -14,6 +14,7 @@
 local WINDOW_SECONDS = 60
 local HOLD_MS = 30000
 local NOTE_MS = (WINDOW_SECONDS + 5) * 1000
+local MARK_MS = 60000
 local DAY_MS = 86400000
 -- The holds must outlast any budget that they are part of.
 local KEEP_HOLDS_MS = 33 * DAY_MS
@@ -260,4 +261,12 @@ function operations.settle_all()
   for _, entry in ipairs(call.entries) do
     settle(entry.requestId, entry.used)
   end
+end
+
+-- Pickers that get the same mark count in the same place.
+function operations.mark()
+  local key = KEYS[1] .. ':mark'
+  local mark = redis.call('GET', key) or call.offer
+  redis.call('SET', key, mark, 'PX', MARK_MS)
+  return mark
 end

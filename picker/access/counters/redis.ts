@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
@@ -124,6 +125,11 @@ export class RedisScript {
   /** Counts what Redis lacks of these requests. Any picker may repeat it, in any order. */
   restore(orgId: string, entries: readonly Restored[]): Promise<unknown> {
     return this.#run('restore', orgId, { entries }, patientMs);
+  }
+
+  /** A random text that is the same for all who use this database, until it restarts empty. */
+  async mark(): Promise<string> {
+    return z.string().parse(await this.#run('mark', 'pickers', { offer: randomUUID() }, patientMs));
   }
 
   probe(domain: string): Promise<unknown> {

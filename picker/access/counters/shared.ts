@@ -107,6 +107,11 @@ export class SharedCounters implements Counters {
       queueMicrotask(() => this.#sendSettled());
   }
 
+  /** No limit depends on it, so its failure begins no outage. */
+  async mark(): Promise<string | undefined> {
+    return this.isUp ? this.parts.redis.mark().catch(() => undefined) : undefined;
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const stop of this.#chores) stop();
