@@ -160,15 +160,15 @@ export class ControlLink {
   #deliver(): void {
     const segment = this.isSynced && this.#batchInFlight === undefined ? this.parts.spool.oldest() : undefined;
     if (!segment) return;
-    this.#batchInFlight = segment.name;
+    this.#batchInFlight = segment.batchName;
     try {
-      this.#send({ case: 'usage', value: { name: segment.name, segment: Buffer.from(segment.read()) } });
+      this.#send({ case: 'usage', value: { name: segment.batchName, segment: Buffer.from(segment.read()) } });
     } catch (error) {
       this.parts.log.error(
         { segment: segment.name, cause: messageOf(error) },
         'cannot read a part of the usage spool; it is left for the next start',
       );
-      this.parts.spool.take(segment.name);
+      this.parts.spool.take(segment.batchName);
       this.#batchInFlight = undefined;
     }
   }

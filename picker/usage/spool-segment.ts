@@ -23,6 +23,11 @@ export class SpoolSegment {
     this.#path = join(folder, name + segmentSuffix);
   }
 
+  /** What control knows it by. A copy of the folder may have a shorter file of this name, which must not be taken for it. */
+  get batchName(): string {
+    return `${this.name}+${this.bytes}`;
+  }
+
   /**
    * The write is synchronous, so that a picker killed the next moment has lost nothing. It reaches only the page cache, and takes
    * microseconds. If it fails, the line is kept in memory and the error is returned.

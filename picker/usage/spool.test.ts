@@ -32,7 +32,7 @@ test('what was appended is there after a crash, and counts as spend until contro
   spool.append(usageRecord({ request_id: 'b', cost_micros: '1' }));
   const oldest = spool.oldest();
   expect([idsIn(oldest), spent()]).toEqual([['a', 'a'], 9n]);
-  await spool.take(oldest.name).remove();
+  await spool.take(oldest.batchName).remove();
   expect([idsIn(spool.oldest()), spent(), (await open()).spent()]).toEqual([['b'], 1n, 1n]);
 });
 

@@ -98,8 +98,8 @@ export class Spool {
   }
 
   /** Stops counting a segment that control has stored, and returns it. Its file is the caller's to remove. */
-  take(name: string): SpoolSegment | undefined {
-    const found = [...this.#segments].find(([segment]) => segment.name === name);
+  take(batchName: string): SpoolSegment | undefined {
+    const found = [...this.#segments].find(([segment]) => segment.batchName === batchName);
     if (!found) return undefined;
     const [segment, own] = found;
     const { totals } = this.options;
