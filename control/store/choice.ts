@@ -26,15 +26,15 @@ export async function openChosenStore({ dataDir, controlId, url, folder }: Choic
       `the last start used ${last.name}; give --database again, or remove ${file.path} to use the embedded store`,
     );
   }
-  const store = await Store.open(embedded ? { folder: folder ?? join(dataDir, 'store') } : { url });
-  if (last && last.name !== store.name) {
+  const vet = async ({ name, tables }: Store): Promise<void> => {
     // The same database under a new name, such as a promoted replica's, has this control's entry.
-    if (!last.embedded && !(await store.tables.rootTokens.hasEntryOf(controlId))) {
-      await store.close();
-      throw new UserError(
-        `the last start used ${last.name}, and ${store.name} does not know this control; correct the URL, or remove ${file.path} to give every picker that database's keys`,
-      );
-    }
+    if (!last || last.embedded || last.name === name || (await tables.rootTokens.hasEntryOf(controlId))) return;
+    throw new UserError(
+      `the last start used ${last.name}, and ${name} does not know this control; check the URL, and if it is right (as for a restore, or after a mistaken start), remove ${file.path}`,
+    );
+  };
+  const store = await Store.open(embedded ? { folder: folder ?? join(dataDir, 'store') } : { url }, vet);
+  if (last && last.name !== store.name) {
     log.warn(
       { last: last.name, store: store.name },
       'this is another store than last time; if it lacks the keys, restore a backup',

@@ -25,7 +25,10 @@ export class RootTokenTable {
     );
   }
 
+  /** It may be asked before the migrations have made the table. */
   async hasEntryOf(control: string): Promise<boolean> {
+    const table = await sql<{ name: string | null }>`select to_regclass('root_tokens')::text as name`.execute(this.db);
+    if (!table.rows[0]?.name) return false;
     const entry = this.db.selectFrom('root_tokens').select('control').where('control', '=', control);
     return (await entry.execute()).length > 0;
   }

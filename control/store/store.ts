@@ -69,7 +69,11 @@ export class Store {
     this.tables = new Tables(this.db);
   }
 
-  static async open(place: { readonly url: string } | { readonly folder: string }): Promise<Store> {
+  /** `vet` sees it before anything in it is changed, and so it may have no tables. */
+  static async open(
+    place: { readonly url: string } | { readonly folder: string },
+    vet?: (store: Store) => Promise<void>,
+  ): Promise<Store> {
     let store: Store;
     if ('url' in place) {
       const { openPostgres } = await import('./postgres.js');
@@ -79,6 +83,7 @@ export class Store {
       );
     } else store = new Store(await (await import('./embedded.js')).openEmbedded(place.folder));
     try {
+      await vet?.(store);
       await migrate(store.db, store.name);
     } catch (cause) {
       await store.close();
