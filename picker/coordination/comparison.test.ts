@@ -1,34 +1,32 @@
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { parseConfig } from '../../common/config/load.js';
-import { VirtualClock } from '../../common/virtual-clock.js';
+import { VirtualTeam } from '../../test/harness/virtual-team.js';
 import { comparedSettings, Comparison } from './comparison.js';
 
-const model = (url = 'http://127.0.0.1:1') => ({ name: 'm', endpoints: [{ url }] });
+const model = (url = 'http://127.0.0.1:1', endpoint = {}, env = {}) => ({
+  name: 'm',
+  endpoints: [{ url, ...endpoint }],
+  profiles: [{ name: 'p', engine: 'sim', env }],
+});
 const configOf = (fields = {}) => parseConfig('config', JSON.stringify({ models: [model()], ...fields })).config;
 
 /** Two pickers, of which the test changes the second. */
 function start() {
-  const [clock, lines] = [new VirtualClock(), []];
-  const pickers = [0, 1].map(() => ({ config: configOf(), mark: 'a', setup: undefined, told: {} }));
+  const [team, lines] = [new VirtualTeam([{}]), []];
+  const { clock } = team;
+  const pickers = [0, 1].map(() => ({ config: configOf(), mark: 'a', team: team.start().team }));
   const comparisons = pickers.map((own, i) => {
-    const other = pickers[1 - i];
-    const team = {
-      peerCount: 1,
-      describe: (setup) => (own.setup = { ...setup, ...own.told }),
-      get setups() {
-        return new Map(other.setup ? [[1 - i, other.setup]] : []);
-      },
-    };
+    own.team.join();
     const log = pino({ enabled: i === 0 }, { write: (line) => lines.push(JSON.parse(line)) });
-    return new Comparison({ team, config: () => own.config, redisMark: () => Promise.resolve(own.mark), clock, log });
+    return new Comparison({ team: own.team, config: () => own.config, redisMark: async () => own.mark, clock, log });
   });
   for (const one of comparisons) one.start();
   const differingAfter = async (seconds: number) => {
     for (let i = 0; i < seconds; i++) await (clock.advance(1000), new Promise(setImmediate));
     return comparedSettings.filter((setting) => comparisons[0].peersDifferingIn(setting) > 0);
   };
-  return { second: pickers[1], differingAfter, lines };
+  return { first: pickers[0], second: pickers[1], differingAfter, lines };
 }
 
 test.for([
@@ -49,7 +47,8 @@ test.for([
 test.for([
   ['its own addresses', { config: configOf({ picker: { listen: '127.0.0.1:4' }, log_level: 'warn' }) }],
   ['a Redis that does not answer it', { mark: undefined }],
-  ['another release', { config: configOf({ auth: 'none' }), told: { release: '0.0.0' } }],
+  ['its own key for an engine', { config: configOf({ models: [model(undefined, { api_key: 'secret' })] }) }],
+  ["a variable of control's", { config: configOf({ models: [model(undefined, {}, { TOKEN: 'secret' })] }) }],
 ] as const)('a peer with %s does not differ', async ([, change]) => {
   const { second, differingAfter, lines } = start();
   Object.assign(second, change);
@@ -62,4 +61,20 @@ test('a difference that ends within ten seconds is not logged', async () => {
   await differingAfter(10);
   second.mark = 'a';
   expect([await differingAfter(60), lines]).toEqual([[], []]);
+});
+
+test('a peer of another release is not compared', async () => {
+  const { second, differingAfter } = start();
+  const describe = second.team.describe.bind(second.team);
+  second.team.describe = (setup) => describe({ ...setup, release: '0.0.0' });
+  second.config = configOf({ auth: 'none' });
+  expect(await differingAfter(60)).toEqual([]);
+});
+
+test('a picker whose only peer stands aside still tells it of a new config', async () => {
+  const { first, second, differingAfter } = start();
+  await differingAfter(10);
+  first.team.leave();
+  for (const picker of [first, second]) picker.config = configOf({ auth: 'none' });
+  expect(await differingAfter(60)).toEqual([]);
 });

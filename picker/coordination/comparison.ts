@@ -9,7 +9,7 @@ import type { Setup } from './messages.js';
 import type { Team } from './team.js';
 
 interface Parts {
-  readonly team: Pick<Team, 'setups' | 'describe' | 'peerCount'>;
+  readonly team: Pick<Team, 'setups' | 'describe' | 'isAlone'>;
   readonly config: () => Config;
   /** Absent without Redis. It gives nothing during an outage. */
   readonly redisMark: (() => Promise<string | undefined>) | undefined;
@@ -55,7 +55,7 @@ export class Comparison {
   async #review(): Promise<void> {
     const { team, log } = this.parts;
     const earlier = this.#streaks;
-    if (team.peerCount === 0) {
+    if (team.isAlone) {
       earlier.clear();
       return;
     }
@@ -101,7 +101,11 @@ function digestsOf({ auth, keys, models, router, picker }: Config): Setup['diges
   return Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, digestOf(value)]));
 }
 
+/** Hosts may have keys of their own for an engine, and need not have the variables in a profile's `env`. */
 function digestOf(value: unknown): string {
-  const json = JSON.stringify(value, (_, one: unknown) => (typeof one === 'bigint' ? String(one) : one));
+  const json = JSON.stringify(value, (key, one: unknown) => {
+    if (key === 'api_key' || key === 'env') return undefined;
+    return typeof one === 'bigint' ? String(one) : one;
+  });
   return createHash('sha256').update(json).digest('hex').slice(0, 16);
 }

@@ -59,6 +59,10 @@ export class Team {
     return statuses.filter(({ isAvailable, isInStep }) => isAvailable && isInStep).length / (statuses.length + 1);
   }
 
+  get isAlone(): boolean {
+    return this.#peers.size === 0 && this.#callers.size === 0;
+  }
+
   /** Of the peers that have given theirs, by seed. */
   get setups(): ReadonlyMap<number, Setup> {
     return new Map(this.#statuses.flatMap(({ seed, setup }) => (setup ? [[seed, setup]] : [])));

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { Postgres } from '../harness/postgres.js';
+import { Postgres, query } from '../harness/postgres.js';
 import { Redis } from '../harness/redis.js';
 import { ScriptedEngine } from '../harness/scripted-engine.js';
 import { inParallel } from '../harness/streams.js';
@@ -36,7 +36,8 @@ test('a standby that is restarted on another database does not start, unless tha
 
   const other = await postgres.createDatabase();
   for (let attempt = 0; attempt < 2; attempt++)
-    await expect(restart(other)).rejects.toThrow(/does not know this control; correct the URL, or remove .*last-store/);
+    await expect(restart(other)).rejects.toThrow(/does not know this control; .* remove .*last-store/);
+  expect(await query(other, "select * from pg_tables where schemaname = 'public'")).toEqual([]);
   expect(await verdictOf(stack.chat({}, key.sending))).toBe('served');
 
   expect(await restart(url.replace('127.0.0.1', 'localhost'))).toMatch(/another store than[^]*"role":"standby"/);
@@ -64,6 +65,27 @@ test("with a copy of a picker's data folder, both are counted and obey a revocat
   await admin.call('POST', `/keys/${key.id}/revoke`);
   expect(await verdicts()).toEqual(new Set(['invalid_api_key']));
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 20 });
+});
+
+test("a copy of a picker's folder, with only the beginning of its spool, costs it no usage", async () => {
+  const { stack } = await prepare({ pickers: 2 });
+  const key = await (await stack.startControl()).createKey();
+  await stack.startPicker(0);
+  await stack.startEnvoy();
+  await stack.kill('control');
+  const serve = async (count: number) => {
+    for (let i = 0; i < count; i++) expect(await verdictOf(stack.chat({}, key.sending))).toBe('served');
+  };
+  await serve(3);
+  cpSync(stack.dataDirOf('picker-0'), stack.dataDirOf('picker-1'), { recursive: true });
+  await serve(10);
+
+  await stack.kill('envoy', 'picker-0');
+  const admin = await stack.startControl();
+  await stack.startPicker(1);
+  await expect.poll(() => admin.usage()).toMatchObject({ requests: 3 });
+  await stack.startPicker(0);
+  await expect.poll(() => admin.usage()).toMatchObject({ requests: 13 });
 });
 
 test('a picker that counts in another Redis database is found out, and one that only spells its URL differently is not', async () => {
