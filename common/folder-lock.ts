@@ -1,5 +1,7 @@
 import { spawnSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { closeSync, ftruncateSync, mkdirSync, openSync, readFileSync, writeSync } from 'node:fs';
+import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, UserError } from './errors.js';
 
@@ -30,4 +32,11 @@ export function lockFolder(folder: string, holder: string): () => void {
   ftruncateSync(descriptor);
   writeSync(descriptor, `${process.pid}\n`);
   return () => closeSync(descriptor);
+}
+
+/** The same for each holder of this lock until a reboot. A copy of the folder, here or on another host, has another name. */
+export async function nameOfLock(folder: string, holder: string): Promise<string> {
+  const { dev, ino } = await stat(join(folder, `${holder}.lock`), { bigint: true });
+  const bootId = await readFile('/proc/sys/kernel/random/boot_id', 'utf8').catch(() => randomUUID());
+  return `${bootId.trim()}:${dev}:${ino}`;
 }

@@ -1,9 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import { mkdirSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { z } from 'zod';
-import { lockFolder } from '../../common/folder-lock.js';
-import { StateFile } from '../../common/state-file.js';
+import { lockFolder, nameOfLock } from '../../common/folder-lock.js';
 import { listProcesses } from './processes.js';
 
 /** All that an agent keeps. Only one process at a time has it. */
@@ -32,10 +29,8 @@ export class WorkDir {
     return [...new Set(markers.filter((marker) => dirname(marker) === this.shards).map((marker) => basename(marker)))];
   }
 
-  async installation(): Promise<string> {
-    const file = new StateFile(join(this.path, 'installation.json'), 1, z.object({ id: z.string() }));
-    const stored = (await file.read()) ?? { id: randomUUID() };
-    await file.write(stored);
-    return stored.id;
+  /** It is not kept in the folder, where a cloned machine would have it too. */
+  installation(): Promise<string> {
+    return nameOfLock(this.path, 'agent');
   }
 }

@@ -40,6 +40,9 @@ interface Parts {
 
 /** The agents' port. */
 export class AgentService {
+  /** Those whose node another agent has claimed. It keeps trying, and is logged once. */
+  readonly #contested = new WeakSet<AgentSession>();
+
   constructor(private readonly parts: Parts) {}
 
   /** With TLS, a client without a node's certificate is given a server of its own, on which it can only enrol. */
@@ -119,15 +122,22 @@ export class AgentService {
   }
 
   #refusalOf({ nodeId, installation }: Registration, certificate: X509Certificate | undefined): string | undefined {
-    const { inventory } = this.parts;
+    const { inventory, log } = this.parts;
     if (!idPattern.test(nodeId)) return "that is not a node's id";
     if (certificate && commonNameOf(certificate) !== nodeId)
       return `the certificate is for \`${commonNameOf(certificate)}\`, and not for \`${nodeId}\``;
     if (certificate && inventory.isRevoked(fingerprintOf(certificate.publicKey)))
       return `\`${nodeId}\` was removed; \`llmgw-ctl nodes join ${nodeId}\` lets it in again`;
     const known = inventory.get(nodeId);
-    const isTaken = known?.presence === 'connected' && known.session && known.session.installation !== installation;
-    return isTaken ? `another agent is connected as \`${nodeId}\`; give each its own \`node_id\`` : undefined;
+    if (known?.presence !== 'connected' || !known.session || known.session.installation === installation)
+      return undefined;
+    if (!this.#contested.has(known.session))
+      log.error(
+        { node: nodeId },
+        'two agents have one `node_id`; stop the wrong one, or a failover may give it the node',
+      );
+    this.#contested.add(known.session);
+    return `another agent is connected as \`${nodeId}\`; give each its own \`node_id\``;
   }
 
   #take(node: LiveNode, report: Report): void {

@@ -1,6 +1,6 @@
 // Who may speak to control, with certificates made as the manual says.
 import { X509Certificate } from 'node:crypto';
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
@@ -149,12 +149,14 @@ test('a token enrols one node, whose certificate then renews itself, until the n
   expect(second.stderr + stack.running.get('control').stderr).not.toContain(token);
 }, 120_000);
 
-test('a second agent with the same id is refused', async () => {
+test("a second agent with the same id is refused, even on a copy of the first's folder", async () => {
   const file = join(stack.folder.path, 'twin.yaml');
   writeFileSync(file, stringify({ tls: filesOf('n-1') }));
   const first = await agent('twin-1', ['--config', file]);
   await first.until(() => registrations(first) === 1);
+  cpSync(stack.dataDirOf('twin-1'), stack.dataDirOf('twin-2'), { recursive: true });
   const second = await agent('twin-2', ['--config', file]);
   await second.until(() => second.stderr.includes('another agent is connected as `n-1`'));
   expect([registrations(first), registrations(second)]).toEqual([1, 0]);
+  await expect.poll(() => stack.running.get('control').stderr).toMatch(/"node":"n-1".*two agents have one/);
 });
