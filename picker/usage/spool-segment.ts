@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import { closeSync, fsync, openSync, readFileSync, writeSync } from 'node:fs';
 import { unlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { codeOf } from '../../common/errors.js';
 import { segmentHeader } from '../../common/usage-record.js';
 
 export const segmentSuffix = '.jsonl';
@@ -62,7 +61,7 @@ export class SpoolSegment {
     try {
       written = readFileSync(this.#path, 'utf8');
     } catch (error) {
-      if (codeOf(error) !== 'ENOENT' && this.unwritten === '') throw error;
+      if (this.unwritten === '') throw error;
     }
     // A write that failed may have left a part of its line.
     return this.unwritten === ''

@@ -47,6 +47,14 @@ test('records that the disk refuses are delivered from memory', async () => {
   expect(readdirSync(folder)).toHaveLength(1);
 });
 
+test('a segment whose file has been removed is not taken for an empty one', async () => {
+  const { folder, open } = setUp();
+  const { spool } = await open();
+  spool.append(usageRecord());
+  rmSync(folder, { recursive: true });
+  expect(() => spool.oldest().read()).toThrow('ENOENT');
+});
+
 test('it stops growing at its limit, says so once, and counts what it loses', async () => {
   const { errors, open } = setUp(10_000);
   const { spool } = await open();
