@@ -1,4 +1,5 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { Causes } from '../../common/causes.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
 import type { Conversation } from '../../common/grpc-client.js';
@@ -41,7 +42,7 @@ export class ControlLink {
   #stream: Stream | undefined;
   #commandsSeen = 0;
   #sentFacts: NodeFacts | undefined;
-  readonly #complaints = new Set<string>();
+  readonly #complaints = new Causes();
   #quietUntilMs = performance.now() + patienceMs;
 
   constructor(private readonly parts: Parts) {}
@@ -132,11 +133,9 @@ export class ControlLink {
     }
   }
 
-  /** Once for each kind of cause. */
   #complain(cause: string): void {
-    const kind = cause.includes('ECONNREFUSED') ? 'refused' : cause.slice(0, 40);
-    if (this.#complaints.has(kind) || (kind === 'refused' && performance.now() < this.#quietUntilMs)) return;
-    this.#complaints.add(kind);
+    if (cause.includes('ECONNREFUSED') && performance.now() < this.#quietUntilMs) return;
+    if (!this.#complaints.add(cause)) return;
     this.parts.log.warn({ cause }, 'there is no link to control; the engines go on as they are');
   }
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { type ServiceError, status } from '@grpc/grpc-js';
+import { Causes } from '../../common/causes.js';
 import { repeat } from '../../common/chores.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
@@ -46,7 +47,7 @@ export class ControlLink {
   /** Whether a stream is open and has brought its snapshot. */
   isSynced = false;
   #hasFailed = false;
-  #hasComplained = false;
+  readonly #complaints = new Causes();
   #quietUntilMs = performance.now() + patienceMs;
   readonly #stopping = new AbortController();
   #isSaved = true;
@@ -80,11 +81,9 @@ export class ControlLink {
     await this.parts.file.finish();
   }
 
-  /** Once for each outage. */
   #complain(cause: string): void {
     this.#hasFailed = true;
-    if (this.#hasComplained || performance.now() < this.#quietUntilMs) return;
-    this.#hasComplained = true;
+    if (performance.now() < this.#quietUntilMs || !this.#complaints.add(cause)) return;
     this.parts.log.warn({ cause }, 'control cannot be reached; usage waits in the spool');
   }
 
@@ -127,7 +126,8 @@ export class ControlLink {
         { id: identity.id, version: Number(version), scopes: tenancy.directory.scopes.size },
         'in step with control',
       );
-    [this.isSynced, this.#hasComplained, this.#quietUntilMs] = [true, false, 0];
+    [this.isSynced, this.#quietUntilMs] = [true, 0];
+    this.#complaints.clear();
     if (this.#batchInFlight === storedBatch) this.#batchInFlight = undefined;
     if (spool.hasBacklog) this.#deliver();
     if (wantsUsage) void this.#deliverAtOnce();
@@ -166,7 +166,7 @@ export class ControlLink {
     } catch (error) {
       this.parts.log.error(
         { segment: segment.name, cause: messageOf(error) },
-        'cannot read a part of the usage spool; it is left for the next start',
+        'cannot read a part of the usage spool; its records are lost unless the next start can',
       );
       this.parts.spool.take(segment.batchName);
       this.#batchInFlight = undefined;

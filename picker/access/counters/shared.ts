@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Causes } from '../../../common/causes.js';
 import { repeat } from '../../../common/chores.js';
 import { chunksOf } from '../../../common/chunks.js';
 import type { Clock } from '../../../common/clock.js';
@@ -29,7 +30,6 @@ interface Batch<Item = Entry> {
 const probeMs = 250;
 const tidyMs = 1000;
 const renewMs = 5000;
-const maxLoggedCauses = 10;
 /** Small enough that other pickers' claims do not wait long behind them. */
 const restoring = { entriesPerCall: 100, callsAtOnce: 4 };
 
@@ -43,7 +43,7 @@ export class SharedCounters implements Counters {
   /** By `RedisScript.domainOf`. */
   readonly #down = new Set<string>();
   readonly #calls = new Set<Promise<unknown>>();
-  readonly #loggedCauses = new Set<string>();
+  readonly #loggedCauses = new Causes();
   readonly #journal: Journal;
   readonly #share: Share;
   /** They come many at a time, and no request waits for them, so they share calls. */
@@ -136,11 +136,8 @@ export class SharedCounters implements Counters {
   #failed(domain: string, error: unknown): undefined {
     const { log, onOutage } = this.parts;
     const cause = messageOf(error);
-    // The first cause may pass and leave a lasting one, such as a wrong password.
-    if (!this.#loggedCauses.has(cause) && this.#loggedCauses.size < maxLoggedCauses) {
-      this.#loggedCauses.add(cause);
+    if (this.#loggedCauses.add(cause))
       log.error({ cause, on_outage: onOutage }, this.isUp ? 'Redis is not answering' : 'Redis is still not usable');
-    }
     this.#down.add(domain);
     void this.#recover();
   }
