@@ -30,7 +30,7 @@ export async function openChosenStore({ dataDir, controlId, url, folder }: Choic
     // The same database under a new name, such as a promoted replica's, has this control's entry.
     if (!last || last.embedded || last.name === name || (await tables.rootTokens.hasEntryOf(controlId))) return;
     throw new UserError(
-      `the last start used ${last.name}, and ${name} does not know this control; check the URL, and if it is right (as for a restore, or after a mistaken start), remove ${file.path}`,
+      `the last start used ${last.name}, and ${name} does not know this control; pickers would take its keys, so check the URL, and if it is right, remove ${file.path} (for a restore, see docs/operations.md)`,
     );
   };
   const store = await Store.open(embedded ? { folder: folder ?? join(dataDir, 'store') } : { url }, vet);

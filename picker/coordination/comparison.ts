@@ -101,7 +101,7 @@ function digestsOf({ auth, keys, models, router, picker }: Config): Setup['diges
   return Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, digestOf(value)]));
 }
 
-/** Hosts may have keys of their own for an engine, and need not have the variables in a profile's `env`. */
+/** It leaves out every `api_key`, which may differ by host, and every `env`, whose variables only control needs. */
 function digestOf(value: unknown): string {
   const json = JSON.stringify(value, (key, one: unknown) => {
     if (key === 'api_key' || key === 'env') return undefined;

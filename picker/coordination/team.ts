@@ -59,6 +59,7 @@ export class Team {
     return statuses.filter(({ isAvailable, isInStep }) => isAvailable && isInStep).length / (statuses.length + 1);
   }
 
+  /** No line is open, even to a peer that stands aside. */
   get isAlone(): boolean {
     return this.#peers.size === 0 && this.#callers.size === 0;
   }

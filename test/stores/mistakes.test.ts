@@ -1,9 +1,12 @@
-// One host of several is set up wrongly.
+// One host of several is set up wrongly, or the database is replaced under them.
 import { cpSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { formatAddress } from '../../common/address.js';
+import { freeAddress } from '../../deploy/local/ports.js';
 import { verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
+import { selfSigned } from '../harness/certificate.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { Postgres, query } from '../harness/postgres.js';
 import { Redis } from '../harness/redis.js';
@@ -18,10 +21,10 @@ afterAll(() => Promise.all([postgres?.stop(), redis?.stop(), engine?.stop()]));
 
 const patiently = { timeout: 60_000 };
 
-async function prepare({ pickers = 1, controls = 1 }) {
+async function prepare({ pickers = 1, controls = 1, ...fields }) {
   const url = await postgres.createDatabase();
   const models = [{ name: 'm', endpoints: [{ url: engine.url }] }];
-  const config = { models, store: { url }, redis: { url: redis.url, timeout: '3s' } };
+  const config = { models, store: { url }, redis: { url: redis.url, timeout: '3s' }, ...fields };
   return { url, stack: await forThisTest(ByHand.prepare(config, pickers, controls)) };
 }
 
@@ -43,6 +46,50 @@ test('a standby that is restarted on another database does not start, unless tha
   expect(await restart(url.replace('127.0.0.1', 'localhost'))).toMatch(/another store than[^]*"role":"standby"/);
   rmSync(join(stack.dataDirOf('control-1'), 'last-store.json'));
   expect(await restart(other)).toContain('"role":"leader"');
+});
+
+test('when control returns with a certificate of another authority, the picker says so', async () => {
+  const [trusted, foreign, client, served] = Array.from({ length: 4 }, () => selfSigned({ names: 'IP:127.0.0.1' }));
+  const serveWith = ({ cert, key }) => (cpSync(cert, served.cert), cpSync(key, served.key));
+  serveWith(trusted);
+  const { stack } = await prepare({
+    control: { tls: { ...served, ca: client.cert } },
+    picker: { control_tls: { ...client, ca: trusted.cert } },
+  });
+  await stack.startControl();
+  await stack.startPicker();
+  const log = () => stack.running.get('picker-0')?.stderr;
+  await expect.poll(log).toContain('in step with control');
+  await stack.kill('control');
+  await expect.poll(log).toContain('control cannot be reached');
+  serveWith(foreign);
+  await stack.startControl();
+  await expect.poll(log).toMatch(/self.signed certificate.*control cannot be reached/);
+});
+
+test('a restore to a new database, with control on ports that no picker calls, fails no request and loses no usage', async () => {
+  const { stack } = await prepare({});
+  const admin = await stack.startAll();
+  const key = await admin.createKey();
+  const serve = async () => expect(await verdictOf(stack.chat({}, key.sending))).toBe('served');
+  const [backup, database] = [join(stack.folder.path, 'backup'), ['--database', await postgres.createDatabase()]];
+  await serve();
+  await expect.poll(() => admin.usage()).toMatchObject({ requests: 1 });
+  expect((await admin.ctl('backup', backup)).code).toBe(0);
+
+  await stack.running.get('control')?.stop();
+  await serve();
+  rmSync(join(stack.dataDirOf('control'), 'last-store.json'));
+  const [link, agents] = [await freeAddress(), await freeAddress()].map(formatAddress);
+  await stack.startControl(0, [...database, '--listen', link, '--agent-listen', agents]);
+  await serve();
+  expect(await admin.ctl('restore', backup)).toMatchObject({ code: 0 });
+
+  await stack.running.get('control')?.stop();
+  await stack.startControl(0, database);
+  await expect.poll(() => stack.metric('llmgw_control_connected')).toEqual([1]);
+  await serve();
+  await expect.poll(() => admin.usage()).toMatchObject({ requests: 4 });
 });
 
 test("with a copy of a picker's data folder, both are counted and obey a revocation at once", async () => {
