@@ -40,8 +40,8 @@ interface Parts {
 
 /** The agents' port. */
 export class AgentService {
-  /** Those whose node another agent has claimed. It keeps trying, and is logged once. */
-  readonly #contested = new WeakSet<AgentSession>();
+  /** When another agent first claimed the session's node, or Infinity once that is logged. */
+  readonly #claimedAtMs = new WeakMap<AgentSession, number>();
 
   constructor(private readonly parts: Parts) {}
 
@@ -122,7 +122,7 @@ export class AgentService {
   }
 
   #refusalOf({ nodeId, installation }: Registration, certificate: X509Certificate | undefined): string | undefined {
-    const { inventory, log } = this.parts;
+    const { inventory } = this.parts;
     if (!idPattern.test(nodeId)) return "that is not a node's id";
     if (certificate && commonNameOf(certificate) !== nodeId)
       return `the certificate is for \`${commonNameOf(certificate)}\`, and not for \`${nodeId}\``;
@@ -131,13 +131,20 @@ export class AgentService {
     const known = inventory.get(nodeId);
     if (known?.presence !== 'connected' || !known.session || known.session.installation === installation)
       return undefined;
-    if (!this.#contested.has(known.session))
-      log.error(
-        { node: nodeId },
+    this.#noteClaim(known, known.session);
+    return `another agent is connected as \`${nodeId}\`; give each its own \`node_id\``;
+  }
+
+  /** A node that was reset may return before its old stream has timed out. There are two agents only if that one reports again. */
+  #noteClaim({ id, heardAtMs }: LiveNode, session: AgentSession): void {
+    const claimedAtMs = this.#claimedAtMs.get(session) ?? fleetTimeMs();
+    const areTwo = heardAtMs > claimedAtMs;
+    this.#claimedAtMs.set(session, areTwo ? Infinity : claimedAtMs);
+    if (areTwo)
+      this.parts.log.error(
+        { node: id },
         'two agents have one `node_id`; stop the wrong one, or a failover may give it the node',
       );
-    this.#contested.add(known.session);
-    return `another agent is connected as \`${nodeId}\`; give each its own \`node_id\``;
   }
 
   #take(node: LiveNode, report: Report): void {
