@@ -166,7 +166,7 @@ export class ControlLink {
     } catch (error) {
       this.parts.log.error(
         { segment: segment.name, cause: messageOf(error) },
-        'cannot read a part of the usage spool; its records are lost unless the next start can',
+        'cannot read a part of the usage spool; if its file is still there, the next start tries again',
       );
       this.parts.spool.take(segment.batchName);
       this.#batchInFlight = undefined;
