@@ -68,7 +68,8 @@ export function limitRefusal(verdict: Verdict, claim: Claim, { levels }: Caller)
 
 const shrink = 'shorten the prompt, or lower `max_tokens` or `n`';
 
-function rateObstacle(meter: Meter, reading: Reading, { tokens, meters }: Claim): Obstacle | undefined {
+function rateObstacle(meter: Meter, reading: Reading, claim: Claim): Obstacle | undefined {
+  const { tokens } = claim;
   const { rpm = 0, tpm = Infinity, concurrency = 0 } = meter;
   const { waitSeconds } = reading;
   if (tokens > tpm) {
@@ -76,7 +77,7 @@ function rateObstacle(meter: Meter, reading: Reading, { tokens, meters }: Claim)
     return { code: 'request_exceeds_limit', cause, waitSeconds: windowSeconds, isLasting: true };
   }
   const code = 'rate_limit_exceeded';
-  const whole = meters.find(({ scopeId }) => scopeId === meter.scopeId) ?? meter;
+  const whole = wholeOf(meter, claim);
   const share = (rate: Rate): string =>
     meter[rate] === whole[rate] ? '' : ` (one picker's share of ${whole[rate] ?? 0}, until Redis is back)`;
   switch (rateInTheWay(meter, reading, tokens)) {
@@ -105,12 +106,10 @@ function rateObstacle(meter: Meter, reading: Reading, { tokens, meters }: Claim)
   }
 }
 
-function budgetObstacle(meter: Meter, reading: Reading, { costsMicros, meters }: Claim): Obstacle | undefined {
-  const cheapest = costsMicros.at(-1) ?? 0n;
+function budgetObstacle(meter: Meter, reading: Reading, claim: Claim): Obstacle | undefined {
+  const cheapest = claim.costsMicros.at(-1) ?? 0n;
   if (!meter.budget || canPay(meter, reading, cheapest)) return undefined;
-  // Without Redis, what was enforced is only this picker's share.
-  const whole = meters.find(({ scopeId }) => scopeId === meter.scopeId)?.budget ?? meter.budget;
-  const { period, endsInMs, limitMicros, floorMicros } = whole;
+  const { period, endsInMs, limitMicros, floorMicros } = wholeOf(meter, claim).budget ?? meter.budget;
   const [code, budget, cost] = ['budget_exceeded', `${toUnits(limitMicros)} units for ${period}`, toUnits(cheapest)];
   const untilNextPeriod = { code, waitSeconds: Math.ceil(endsInMs / 1000), isLasting: true };
 
@@ -129,4 +128,9 @@ function budgetObstacle(meter: Meter, reading: Reading, { costsMicros, meters }:
   const holder =
     limitMicros === meter.budget.limitMicros ? 'requests in progress' : 'other pickers until Redis is back';
   return { code, cause: `has the rest of its budget of ${budget} reserved by ${holder}`, waitSeconds: 5 };
+}
+
+/** Without Redis, what was enforced is only this picker's share. */
+function wholeOf(enforced: Meter, { meters }: Claim): Meter {
+  return meters.find(({ scopeId }) => scopeId === enforced.scopeId) ?? enforced;
 }
