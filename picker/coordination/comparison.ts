@@ -103,9 +103,6 @@ function digestsOf({ auth, keys, models, router, picker }: Config): Setup['diges
 
 /** It leaves out every `api_key`, which may differ by host, and every `env`, whose variables only control needs. */
 function digestOf(value: unknown): string {
-  const json = JSON.stringify(value, (key, one: unknown) => {
-    if (key === 'api_key' || key === 'env') return undefined;
-    return typeof one === 'bigint' ? String(one) : one;
-  });
+  const json = JSON.stringify(value, (key, one: unknown) => (key === 'api_key' || key === 'env' ? undefined : one));
   return createHash('sha256').update(json).digest('hex').slice(0, 16);
 }
