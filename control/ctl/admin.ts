@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
 import { integerFlag } from '../../common/cli.js';
+import { firstFew } from '../../common/first-few.js';
 import { staffRoles } from '../../common/staff-roles.js';
 import { sheet, table } from '../../common/tables.js';
+import { holdNotes } from '../reconcile/hold.js';
 import type { Context, Reply } from './context.js';
 import { describeFields } from './describe.js';
 import { rolesFlag } from './users.js';
@@ -34,13 +36,28 @@ export function addAdminCommands(program: Command, context: Context): void {
 
   program
     .command('status')
-    .description('Show the leader, the store and the connected pickers.')
-    .action(() =>
-      context.run<Reply<'status'>>(['GET', '/status'], ({ pickers, missing_pickers, ...control }) => {
+    .description('Show the leader, the store, whether placement is frozen, the silent nodes and the pickers.')
+    .action(async () => {
+      const status = await context.call<Reply<'status'>>('GET', '/status');
+      const { frozen, nodes } = await context.call<Reply<'overview'>>('GET', '/fleet');
+      const idsOf = (wanted: Reply<'node'>['state']): string[] =>
+        nodes.flatMap(({ id, state }) => (state === wanted ? id : []));
+      const [unreachable, lost] = [idsOf('unreachable'), idsOf('lost')];
+      context.print({ ...status, frozen, unreachable_nodes: unreachable, lost_nodes: lost }, () => {
+        const { pickers, missing_pickers, ...control } = status;
+        const about = sheet({
+          ...control,
+          epoch: String(control.epoch),
+          placement: frozen ? `frozen (${frozen}): ${holdNotes[frozen]}` : 'goes on',
+          nodes: `${nodes.length - unreachable.length - lost.length} of ${nodes.length} report`,
+          unreachable_nodes: firstFew(unreachable, 10),
+          lost_nodes: firstFew(lost, 10),
+          missing_pickers: missing_pickers.join(', '),
+        });
         const rows = pickers.map(({ id, ...rest }) => ({ picker: id, ...rest }));
-        return `${sheet({ ...control, epoch: String(control.epoch), missing_pickers: missing_pickers.join(', ') })}\n\n${table(rows, 'No picker is connected.')}`;
-      }),
-    );
+        return `${about}\n\n${table(rows, 'No picker is connected.')}`;
+      });
+    });
 
   const tokens = program.command('tokens').description("Manage admin tokens. The audit log shows a token's name.");
   tokens
