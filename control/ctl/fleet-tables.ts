@@ -50,7 +50,8 @@ export function nodeSheet(node: Reply<'node'>): string {
   return [nodeTable([node]), about, table(gpus, ''), table(node.ports, '')].filter(Boolean).join('\n\n');
 }
 
-export function replicaTable(replicas: readonly Reply<'replica'>[]): string {
+/** Control learns of replicas only from their nodes' reports. It no longer waits for those of a lost node. */
+export function replicaTable(replicas: readonly Reply<'replica'>[], allNodes: readonly Reply<'node'>[]): string {
   const hasRoles = replicas.some(({ role }) => role);
   const rows = replicas.map(({ id, model, state, profile, role, fabric, nodes, gpus, inflight, note }) => ({
     id,
@@ -64,7 +65,10 @@ export function replicaTable(replicas: readonly Reply<'replica'>[]): string {
     inflight,
     note,
   }));
-  return table(rows, 'No replica is placed.');
+  const unheard = allNodes.flatMap(({ id, state, heard_at }) => (state === 'unreachable' && !heard_at ? id : []));
+  if (unheard.length === 0) return table(rows, 'No replica is placed.');
+  const caveat = `Replicas may be running on nodes that have not reported since this control began to lead: ${firstFew(unheard, 5)}.`;
+  return [table(rows, ''), caveat].filter(Boolean).join('\n\n');
 }
 
 export function modelTable(models: readonly Reply<'model'>[]): string {

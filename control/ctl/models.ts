@@ -35,7 +35,12 @@ export function addModelCommands(program: Command, context: Context): void {
     .command('replicas')
     .description('List the placed replicas.')
     .argument('[model]')
-    .action((model?: string) => context.run(['GET', '/replicas', { query: { model } }], replicaTable));
+    .action(async (model?: string) => {
+      // The nodes come first, or one that reports between the calls would seem to have no replicas.
+      const nodes = await context.call<Reply<'node'>[]>('GET', '/nodes');
+      const replicas = await context.call<Reply<'replica'>[]>('GET', '/replicas', { query: { model } });
+      context.print(replicas, () => replicaTable(replicas, nodes));
+    });
 
   program
     .command('scale')

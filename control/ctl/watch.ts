@@ -73,7 +73,7 @@ function screenOf({ frozen, models, queues, replicas, nodes }: Reply<'overview'>
     frozen && `Placement is frozen: ${frozen}`,
     modelTable(models),
     table(queues, ''),
-    replicaTable(replicas),
+    replicaTable(replicas, nodes),
     nodeTable(nodes),
   ];
   return parts.filter(Boolean).join('\n\n');

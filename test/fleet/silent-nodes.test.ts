@@ -36,6 +36,16 @@ test('`status` names the silent nodes, and says why placement is frozen', async 
   expect(text).toMatch(/^nodes +0 of 6 report\nunreachable nodes +a-01, a-02, /m);
 });
 
+test('`replicas` and `top` say that nodes have not reported, and not that nothing is placed', async () => {
+  expect((await cluster.gateway.chat({ model: 'm' })).status).toBe(200);
+  for (const command of ['replicas', 'top']) {
+    const text = await printed(command);
+    expect(text).toMatch(/^Replicas may be running on nodes that have not reported .*: a-01, .* and 1 more\.$/m);
+    expect(text).not.toContain('No replica is placed');
+  }
+  expect(await cluster.admin.json('replicas')).toEqual([]);
+});
+
 test('nodes that are declared lost stay in `status`', async () => {
   await cluster.admin.json('resume');
   await expect.poll(() => cluster.admin.json('status')).toMatchObject({ unreachable_nodes: [], lost_nodes: nodes });
