@@ -162,7 +162,8 @@ export class ControlLink {
     if (!segment) return;
     this.#batchInFlight = segment.batchName;
     try {
-      this.#send({ case: 'usage', value: { name: segment.batchName, segment: Buffer.from(segment.read()) } });
+      const text = this.parts.spool.read(segment);
+      this.#send({ case: 'usage', value: { name: segment.batchName, segment: Buffer.from(text) } });
     } catch (error) {
       this.parts.log.error(
         { segment: segment.name, cause: messageOf(error) },

@@ -13,7 +13,7 @@ export function registerTenancyMetrics(registry: Registry, { link, spool, shared
   gauge('llmgw_usage_spool_limit_bytes', '`picker.spool_size`, beyond which usage is lost.', () => spool.maxBytes);
   new Counter({
     name: 'llmgw_usage_dropped_total',
-    help: 'Usage records lost because the spool was full.',
+    help: 'Usage records lost because the spool was full, or a file of it was removed.',
     registers: [registry],
     collect() {
       this.reset();

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { closeSync, fsync, openSync, readFileSync, writeSync } from 'node:fs';
 import { unlink } from 'node:fs/promises';
 import { join } from 'node:path';
+import { codeOf } from '../../common/errors.js';
 import { segmentHeader } from '../../common/usage-record.js';
 
 export const segmentSuffix = '.jsonl';
@@ -10,6 +11,8 @@ export const segmentSuffix = '.jsonl';
 export class SpoolSegment {
   /** Lines that the disk would not take. */
   unwritten = '';
+  /** Those that only its file has. */
+  writtenRecords = 0;
   #descriptor: number | undefined;
   readonly #path: string;
 
@@ -38,10 +41,9 @@ export class SpoolSegment {
     try {
       if (this.unwritten === '') {
         this.#descriptor ??= openSync(this.#path, 'a', 0o600);
-        if (writeSync(this.#descriptor, text) === length) return undefined;
-        throw new Error('the disk is full');
-      }
-      this.unwritten += line;
+        if (writeSync(this.#descriptor, text) !== length) throw new Error('the disk is full');
+        this.writtenRecords++;
+      } else this.unwritten += line;
       return undefined;
     } catch (error) {
       this.unwritten = line;
@@ -55,12 +57,19 @@ export class SpoolSegment {
     if (descriptor !== undefined) fsync(descriptor, () => closeSync(descriptor));
   }
 
-  /** It is small and has nearly always just been written, so the thread pool would cost more than the read. */
-  read(): string {
+  /**
+   * It is small and has nearly always just been written, so the thread pool would cost more than the read. If its file has been
+   * removed, `onLoss` is told once how many records went with it.
+   */
+  read(onLoss?: (records: number) => void): string {
     let written = '';
     try {
       written = readFileSync(this.#path, 'utf8');
     } catch (error) {
+      if (codeOf(error) === 'ENOENT' && this.writtenRecords > 0) {
+        onLoss?.(this.writtenRecords);
+        this.writtenRecords = 0;
+      }
       if (this.unwritten === '') throw error;
     }
     // A write that failed may have left a part of its line.

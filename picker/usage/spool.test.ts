@@ -55,6 +55,29 @@ test('a segment whose file has been removed is not taken for an empty one', asyn
   expect(() => spool.oldest().read()).toThrow('ENOENT');
 });
 
+test("a removed file's records count as lost, also those of an earlier run, and those in memory do not", async () => {
+  const { folder, open } = setUp();
+  const { spool: earlier } = await open();
+  for (let i = 0; i < 3; i++) earlier.append(usageRecord());
+  const { spool } = await open();
+  rmSync(folder, { recursive: true });
+  spool.append(usageRecord({ request_id: 'in-memory' }));
+  expect(() => spool.read(spool.oldest())).toThrow('ENOENT');
+  spool.take(spool.oldest().batchName);
+  expect([spool.read(spool.oldest()), spool.droppedRecords]).toEqual([expect.stringContaining('in-memory'), 3]);
+});
+
+test('a file that is removed to free a full disk is counted once, however often the rest is sent', async () => {
+  const { folder, open } = setUp();
+  const { spool } = await open();
+  spool.append(usageRecord());
+  const segment = spool.oldest();
+  segment.unwritten = `${JSON.stringify(usageRecord())}\n`;
+  rmSync(folder, { recursive: true });
+  for (let i = 0; i < 2; i++) expect(readSegment(spool.read(segment)).records).toHaveLength(1);
+  expect(spool.droppedRecords).toBe(1);
+});
+
 test('it stops growing at its limit, says so once, and counts what it loses', async () => {
   const { errors, open } = setUp(10_000);
   const { spool } = await open();

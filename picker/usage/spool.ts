@@ -43,6 +43,7 @@ export class Spool {
       if (content.kind === 'newer') {
         throw new UserError(`${join(folder, file)}: a newer llmgw wrote it (format ${content.format}); upgrade`);
       }
+      segment.writtenRecords = content.records.length;
       const own = new Totals();
       for (const record of content.records) for (const totals of [own, options.totals]) totals.count(record);
       spool.#segments.set(segment, own);
@@ -95,6 +96,14 @@ export class Spool {
     const [segment] = this.#segments.keys();
     if (segment === this.#open) this.seal();
     return segment;
+  }
+
+  /** It throws if nothing of the segment can be read. */
+  read(segment: SpoolSegment): string {
+    return segment.read((records) => {
+      this.droppedRecords += records;
+      this.#complain('a file of the usage spool has been removed, and its records are lost');
+    });
   }
 
   /** Stops counting a segment that control has stored, and returns it. Its file is the caller's to remove. */

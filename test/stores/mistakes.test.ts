@@ -1,5 +1,5 @@
 // One host of several is set up wrongly, or the database is replaced under them.
-import { cpSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { formatAddress } from '../../common/address.js';
@@ -133,6 +133,30 @@ test("a copy of a picker's folder, with only the beginning of its spool, costs i
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 3 });
   await stack.startPicker(0);
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 13 });
+});
+
+test('the records in a spool file that is removed are counted as lost, and later ones are stored', async () => {
+  const { stack } = await prepare({});
+  const key = await (await stack.startAll()).createKey();
+  const serve = async () => expect(await verdictOf(stack.chat({}, key.sending))).toBe('served');
+  const spool = join(stack.dataDirOf('picker-0'), 'spool');
+  const files = (): string[] => readdirSync(spool).map((name) => join(spool, name));
+  await stack.kill('control');
+  await serve();
+  await expect
+    .poll(() =>
+      files()
+        .map((file) => readFileSync(file, 'utf8'))
+        .join(),
+    )
+    .toContain('"is_final":true');
+  for (const file of files()) rmSync(file);
+
+  const admin = await stack.startControl();
+  // The request's estimate, and its true record.
+  await expect.poll(() => stack.metric('llmgw_usage_dropped_total')).toEqual([2]);
+  await serve();
+  await expect.poll(() => admin.usage()).toMatchObject({ requests: 1 });
 });
 
 test('a picker that counts in another Redis database is found out, and one that only spells its URL differently is not', async () => {
