@@ -3,6 +3,7 @@ import { Causes } from '../../common/causes.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
 import type { Conversation } from '../../common/grpc-client.js';
+import { hangUpFix, isHangUp } from '../../common/hang-up.js';
 import type { Logger } from '../../common/logging.js';
 import { version as release } from '../../common/package.js';
 import { replaceFile } from '../../common/state-file.js';
@@ -136,6 +137,7 @@ export class ControlLink {
   #complain(cause: string): void {
     if (cause.includes('ECONNREFUSED') && performance.now() < this.#quietUntilMs) return;
     if (!this.#complaints.add(cause)) return;
-    this.parts.log.warn({ cause }, 'there is no link to control; the engines go on as they are');
+    const fix = isHangUp(cause) ? hangUpFix('--server') : undefined;
+    this.parts.log.warn({ cause, fix }, 'there is no link to control; the engines go on as they are');
   }
 }

@@ -91,7 +91,7 @@ async function findAuthority(server: Address, fingerprint: string): Promise<stri
   const socket = connect({ ...server, rejectUnauthorized: false, ALPNProtocols: ['h2'] });
   try {
     await once(socket, 'secureConnect', { signal: AbortSignal.timeout(limitMs) }).catch((cause: unknown) => {
-      const fix = "give control's `agent_listen` as --server";
+      const fix = "give every control's `agent_listen` as --server, since a standby hangs up";
       throw new UnavailableError(
         `cannot reach control at ${formatAddress(server)} with TLS (${messageOf(cause)}); ${fix}`,
       );

@@ -7,6 +7,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { type Address, formatAddress } from '../address.js';
 import type { MutualTls } from '../config/schema.js';
 import { codeOf, messageOf } from '../errors.js';
+import { hangUpFix } from '../hang-up.js';
 import { type Diagnosis, failure, fine, warning } from './diagnosis.js';
 
 interface Link {
@@ -26,9 +27,12 @@ export async function diagnosePickers(link: Link): Promise<Diagnosis[]> {
 export async function diagnoseControls(link: Link): Promise<Diagnosis[]> {
   const tries = await tryAll(link);
   const hasLeader = tries.some(({ diagnosis }) => diagnosis.result === 'ok');
-  return tries.map(({ diagnosis, name, hungUp }) =>
-    hungUp && hasLeader ? fine(link.setting, `${name} hangs up, as a standby does`) : diagnosis,
-  );
+  return tries.map(({ diagnosis, name, hungUp }) => {
+    if (!hungUp) return diagnosis;
+    return hasLeader
+      ? fine(link.setting, `${name} hangs up, as a standby does`)
+      : failure(link.setting, diagnosis.detail, hangUpFix(link.setting));
+  });
 }
 
 interface Try {

@@ -6,6 +6,7 @@ import { repeat } from '../../common/chores.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
 import type { Conversation } from '../../common/grpc-client.js';
+import { hangUpFix, isHangUp } from '../../common/hang-up.js';
 import type { Logger } from '../../common/logging.js';
 import { version as release } from '../../common/package.js';
 import { until } from '../../common/until.js';
@@ -84,7 +85,8 @@ export class ControlLink {
   #complain(cause: string): void {
     this.#hasFailed = true;
     if (performance.now() < this.#quietUntilMs || !this.#complaints.add(cause)) return;
-    this.parts.log.warn({ cause }, 'control cannot be reached; usage waits in the spool');
+    const fix = isHangUp(cause) ? hangUpFix('picker.control') : undefined;
+    this.parts.log.warn({ cause, fix }, 'control cannot be reached; usage waits in the spool');
   }
 
   async #converse(stream: Stream): Promise<void> {
