@@ -169,3 +169,12 @@ test('a Redis that restarts empty gets back the last minute, though no request c
   await expect.poll(() => redis.call('hget', 'llmgw:{o}:window:o', 'requests')).toBe('12');
   await expectExact(pickers, 'o', 12);
 });
+
+test.each(['killed', 'frozen'] as const)('idle pickers find that Redis is %s, and that it is back', async (how) => {
+  const redis = await forThisTest(Redis.start());
+  const pickers = await startPickers(redis.url);
+  await endings[how](redis);
+  await expect.poll(pickers.up).toEqual([false, false, false]);
+  await redis.restart();
+  await pickers.allUp();
+});

@@ -87,7 +87,7 @@ export class RedisScript {
   async check(): Promise<void> {
     await checkTarget(this.#target, this.#ask);
     await until(() => this.#redis.status === 'ready', patientMs);
-    await this.#probe('start', patientMs).catch((cause: unknown) => {
+    await this.pulse('start').catch((cause: unknown) => {
       throw refusal(cause) ?? cause;
     });
   }
@@ -130,6 +130,11 @@ export class RedisScript {
   /** A random text that is the same for all who use this database, until it restarts empty. */
   async mark(): Promise<string> {
     return z.string().parse(await this.#run('mark', 'pickers', { offer: randomUUID() }, patientMs));
+  }
+
+  /** A probe that no request waits for, and so may take longer. */
+  pulse(domain: string): Promise<unknown> {
+    return this.#probe(domain, patientMs);
   }
 
   probe(domain: string): Promise<unknown> {

@@ -30,6 +30,7 @@ interface Batch<Item = Entry> {
 const probeMs = 250;
 const tidyMs = 1000;
 const renewMs = 5000;
+const pulseMs = 5000;
 /** Small enough that other pickers' claims do not wait long behind them. */
 const restoring = { entriesPerCall: 100, callsAtOnce: 4 };
 
@@ -48,7 +49,11 @@ export class SharedCounters implements Counters {
   readonly #share: Share;
   /** They come many at a time, and no request waits for them, so they share calls. */
   readonly #settled: (HoldId & { readonly used: Used })[] = [];
-  readonly #chores = [repeat(renewMs, () => this.#renew()), repeat(tidyMs, () => this.#tidy())];
+  readonly #chores = [
+    repeat(renewMs, () => this.#renew()),
+    repeat(tidyMs, () => this.#tidy()),
+    repeat(pulseMs, () => this.#checkPulse()),
+  ];
   /** A connection was replaced, perhaps with no call failing, and the server behind it may lack some of what it was told. */
   #mayHaveLost = false;
   #isRecovering = false;
@@ -158,6 +163,15 @@ export class SharedCounters implements Counters {
       const ids = batch.entries.map(({ requestId }) => requestId);
       if (this.#reaches(batch)) void this.#call(batch, this.parts.redis.renew(batch.orgId, ids));
     }
+  }
+
+  /** Without it, a picker that has no requests would never find an outage. In a cluster it reaches one shard. */
+  #checkPulse(): void {
+    const domain = this.parts.redis.domainOf('start');
+    if (this.#down.has(domain)) return;
+    this.parts.redis.pulse(domain).catch((error: unknown) => {
+      if (!this.#isClosed) this.#failed(domain, error);
+    });
   }
 
   async #recover(): Promise<void> {
