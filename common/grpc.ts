@@ -4,7 +4,10 @@ import { type DescMethod, type DescService, fromBinary, type Message, toBinary }
 import { type Server, ServerCredentials, type ServiceDefinition } from '@grpc/grpc-js';
 import { type Address, cannotListen } from './address.js';
 import { asBuffer } from './bytes.js';
+import { systemClock } from './clock.js';
 import type { MutualTls } from './config/schema.js';
+import { handshakeLog } from './handshake-log.js';
+import type { Logger } from './logging.js';
 import { isNodeCertificate } from './pki/identity.js';
 import { type Acceptor, type ChooseAcceptor, tlsListener } from './tls-listener.js';
 
@@ -53,17 +56,22 @@ export function acceptorOf(server: Server): Acceptor {
 
 /**
  * `setting` names the address in the config. With TLS, `choose` says which acceptor a client gets. Unless it is given, only a
- * trusted client gets one, and no node: a node must not pose as a picker or as Envoy.
+ * trusted client gets one, and no node: a node must not pose as a picker or as Envoy. Failed handshakes go to `log`.
  */
 export async function listen(
   accept: Acceptor,
   setting: string,
-  { listen: address, tls, otherProtocols = [] }: { listen: Address; tls?: MutualTls; otherProtocols?: string[] },
+  {
+    listen: address,
+    tls,
+    otherProtocols = [],
+    log,
+  }: { listen: Address; tls?: MutualTls; otherProtocols?: string[]; log?: Logger },
   choose: ChooseAcceptor = (certificate) => (certificate && !isNodeCertificate(certificate) ? accept : undefined),
 ): Promise<Listener> {
   try {
     const listener = tls
-      ? tlsListener(tls, ['h2', ...otherProtocols], choose)
+      ? tlsListener(tls, ['h2', ...otherProtocols], choose, log && handshakeLog(setting, log, systemClock))
       : createServer({ noDelay: true }, accept);
     await once(listener.listen(address.port, address.host), 'listening');
     return listener;

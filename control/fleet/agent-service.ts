@@ -59,7 +59,7 @@ export class AgentService {
         refuse(stream, "this needs a node's certificate, in date and from control's authority"),
     });
     const [acceptNode, acceptStranger] = [acceptorOf(forNodes), acceptorOf(forStrangers)];
-    await listen(acceptNode, 'agent_listen', { listen: agent_listen, tls }, (certificate) =>
+    await listen(acceptNode, 'agent_listen', { listen: agent_listen, tls, log: this.parts.log }, (certificate) =>
       certificate && isNodeCertificate(certificate) ? acceptNode : acceptStranger,
     );
   }

@@ -32,13 +32,13 @@ export class LinkService {
     { feed, caches }: { feed: EndpointFeed; caches: CacheFeed },
     epoch: number,
   ): Promise<Server> {
-    const { store, roster } = this.parts;
+    const { store, roster, log } = this.parts;
     for (const id of await store.tables.pickers.connectedIds()) roster.miss(id);
     const server = new Server(linkOptions);
     server.addService(serviceDefinition(PickerLink), { connect: underEpoch(epoch, this.#serve.bind(this)) });
     server.addService(serviceDefinition(FeedService), { watch: underEpoch(epoch, feed.serve.bind(feed)) });
     server.addService(serviceDefinition(CacheService), { watchCaches: underEpoch(epoch, caches.serve.bind(caches)) });
-    await listen(acceptorOf(server), 'control.listen', config);
+    await listen(acceptorOf(server), 'control.listen', { ...config, log });
     void this.#keepUp();
     return server;
   }

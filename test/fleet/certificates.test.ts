@@ -103,6 +103,20 @@ test("a node's certificate cannot act as a picker", async () => {
   }
 });
 
+test('control logs why a handshake failed, and on which port', async () => {
+  const log = (): string => stack.running.get('control').stderr;
+  await register('n-1', filesOf('n-1', foreign));
+  await expect.poll(log).toMatch(/"agent_listen".*"127.0.0.1".*UNABLE_TO_VERIFY.*a TLS handshake failed/);
+  const distrustful = { ...filesOf('picker'), ca: join(foreign.path, 'ca.pem') };
+  await knock(config.control.listen, distrustful, EndpointFeed.method.watch, {});
+  await expect.poll(log).toMatch(/"control.listen".*may not trust.*a TLS handshake failed/);
+
+  expect(await cert(pki, 'issue-client', 'brief', '--role', 'picker', '--lifetime', '1s').exited).toBe(0);
+  const logAfterKnock = (): Promise<string> =>
+    knock(config.control.listen, filesOf('brief'), EndpointFeed.method.watch, {}).then(log);
+  await expect.poll(logAfterKnock, { interval: 200 }).toMatch(/"control.listen".*CERT_HAS_EXPIRED/);
+});
+
 test('the authority is not replaced by mistake, and keys are private', async () => {
   const again = cert(pki, 'init-ca');
   expect([await again.exited, again.stderr]).toEqual([1, expect.stringContaining('add --force')]);
