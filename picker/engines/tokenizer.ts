@@ -101,11 +101,13 @@ export class Tokenizer {
     { body, request, salt, policyFor }: Prompt,
   ): Promise<Tokens | undefined> {
     const [{ api }, policy] = [request, policyFor(replica.endpoint)];
+    // SGLang answers 501 to a body that asks for a stream.
+    const fields = { ...policy.fields, stream: null, stream_options: null };
     this.#calls.add(ticket);
     const { status, json } = await callEngine(replica, {
       path: isChatLike(api) ? '/tokenize' : `${pathOfApi(api)}/render`,
       requestId: ticket.requestId,
-      body: engineBody(body, request, { ...policy, usage: 'as-asked' }),
+      body: engineBody(body, request, { ...policy, usage: 'as-asked', fields }),
       signal: AbortSignal.timeout(this.fleet.snapshot.router.prefix.kv_events.tokenize_timeout.ms),
     });
     this.#calls.delete(ticket);

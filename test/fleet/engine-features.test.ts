@@ -66,6 +66,18 @@ test('the picker learns what engines store and evict behind its back, even from 
   expect(await cluster.gateway.metric('llmgw_tokenize_total', { result: 'remembered' })).toBeGreaterThan(0);
 });
 
+test("a stream's prompt is tokenized too, though SGLang's route refuses a stream", async () => {
+  const asked = () => cluster.gateway.metric('llmgw_tokenize_total', { result: 'asked' });
+  const before = await asked();
+  const response = await cluster.gateway.chat({
+    ...chatOf('s'),
+    stream: true,
+    stream_options: { include_usage: true },
+  });
+  expect(await response.text()).toContain('[DONE]');
+  expect(await asked()).toBe(before + 1);
+});
+
 test("a rate limit reserves the engine's count, and the estimate if that does not come in time", async () => {
   const { key } = await cluster.admin.json('keys', 'create', '--name', 'tight', '--tpm', '500');
   // The simulator counts an image as 576 tokens, and the estimate sees only a short URL.

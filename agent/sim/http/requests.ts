@@ -97,6 +97,8 @@ export function parseCompletion(json: string, simulator: Simulator): Generation 
 /** The tokens of a chat or of one prompt. */
 export function parseTokenize(json: string, simulator: Simulator): Tokens {
   const body = parseBody(json, z.union([chatSchema, completionSchema]), simulator);
+  // vLLM ignores it, but SGLang does this.
+  if (body.stream) throw new ApiError(501, 'This route does not stream.', 'stream');
   return 'messages' in body ? chatTokens(body, simulator) : joinTokens(promptTokens(body.prompt, 'prompt', 1));
 }
 
