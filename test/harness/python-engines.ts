@@ -14,10 +14,16 @@ import { Command } from './command.js';
 export const enginesPython = process.env.LLMGW_ENGINES_PYTHON ?? '';
 
 export const vllmProgram = join(dirname(enginesPython), 'vllm');
+export const sglangProgram = join(dirname(enginesPython), 'sglang');
 
 export const cpuVllmEnv = {
   ...{ VLLM_CPU_KVCACHE_SPACE: '1', VLLM_CPU_OMP_THREADS_BIND: 'nobind' },
   ...{ VLLM_NO_USAGE_STATS: '1', PYTHONDONTWRITEBYTECODE: '' },
+};
+
+export const cpuSglangEnv = {
+  ...{ SGLANG_USE_CPU_ENGINE: '1', SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND: 'python' },
+  ...{ PYTHONPATH: packagePath('test/engines/python/no-kernels'), PYTHONDONTWRITEBYTECODE: '' },
 };
 
 /** Starts a script of test/engines/python/. It reads one JSON file and writes another, since the engines log to both streams. */
