@@ -84,6 +84,19 @@ test('SGLang is started by its Python, or by its own command', () => {
   );
 });
 
+test('with priority scheduling, SGLang reads the header, and ranks a request without a priority as silver', () => {
+  const args = ['--enable-priority-scheduling'];
+  const { main, env } = recipe({ engine: 'sglang', args });
+  expect([main, env.SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES]).toEqual([
+    expect.stringContaining('--default-priority-value 200'),
+    '1',
+  ]);
+  expect(recipe({ engine: 'sglang', args: [...args, '--default-priority-value', '5'] }).main).not.toContain(
+    'value 200',
+  );
+  expect(recipe({ engine: 'sglang' }).env).not.toHaveProperty('SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES');
+});
+
 test("llama.cpp's context is for each slot, and on CPUs it offloads nothing", () => {
   expect(recipe({ engine: 'llamacpp', maxConcurrency: 4, maxContext: 1024 }, { gpuUuids: [] }).main).toContain(
     '--parallel 4 --ctx-size 4096 --n-gpu-layers 0',

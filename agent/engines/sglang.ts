@@ -1,6 +1,7 @@
 import { formatAddress } from '../../common/address.js';
+import { silverPriority } from '../../common/config/admission-schema.js';
 import { hasFlag } from '../../common/engines/flags.js';
-import { loadedAdaptersOf } from '../../common/engines/traits.js';
+import { loadedAdaptersOf, traits } from '../../common/engines/traits.js';
 import { type Adapter, namedPaths, publisherOf, withProfile } from './adapter.js';
 
 export const sglang: Adapter = {
@@ -10,6 +11,7 @@ export const sglang: Adapter = {
   recipeOf(spec, programs, sockets) {
     const { launch, model, nodes, rank, address, httpPort, leaderAddress, rendezvousPort, apiKey } = spec;
     const program = launch.bin || (programs.sglang.python ?? 'sglang');
+    const takesPriority = traits.sglang.takesPriority(launch.args);
     const flags = {
       '--model-path': launch.source,
       '--served-model-name': model,
@@ -24,6 +26,8 @@ export const sglang: Adapter = {
       '--enable-cache-report': true,
       // It reads no variable for this, so the node's other users can see the key.
       '--api-key': apiKey,
+      // Responses and rerank cannot carry a priority, and would rank below every band.
+      '--default-priority-value': takesPriority && silverPriority,
       '--kv-events-config': launch.kvEvents && JSON.stringify(publisherOf(sockets)),
       ...(launch.adapters.length > 0 && {
         '--enable-lora': true,
@@ -45,8 +49,12 @@ export const sglang: Adapter = {
     const lead = /(^|\/)sglang$/.test(program) ? ['serve'] : ['-m', 'sglang.launch_server'];
     return {
       main: { program, lead, args: withProfile(flags, launch) },
-      // Otherwise every probe generates a token, and takes a second.
-      env: { SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION: '0' },
+      env: {
+        // Otherwise every probe generates a token, and takes a second.
+        SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION: '0',
+        // Messages can carry a priority only in a header.
+        ...(takesPriority && { SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES: '1' }),
+      },
     };
   },
 };

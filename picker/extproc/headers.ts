@@ -36,6 +36,12 @@ export function replyHeadersToDrop({ engine }: Endpoint, headers: ReadonlyMap<st
   return [...headers.keys()].filter((name) => !name.startsWith(':') && !takenFromProviders.has(name));
 }
 
+/** Both engines drop the body's `priority` on Messages. */
+const priorityHeaders: Partial<Record<Endpoint['engine'], string>> = {
+  vllm: 'x-vllm-priority',
+  sglang: 'x-override-priority',
+};
+
 export function headersForEngine(
   replicas: Assignment['replicas'],
   { api, streamed }: InferenceRequest,
@@ -45,6 +51,7 @@ export function headersForEngine(
   const provider = engine === 'provider' ? new URL(url) : undefined;
   // llama.cpp closes the connection after a stream but does not say so, and the next request would meet that close.
   const closes = streamed && replicas.some(({ endpoint }) => endpoint.engine === 'llamacpp');
+  const priorityHeader = api === 'messages' ? priorityHeaders[engine] : undefined;
   return {
     'content-type': 'application/json',
     ...(apiKey !== undefined && { authorization: `Bearer ${apiKey}` }),
@@ -52,8 +59,7 @@ export function headersForEngine(
       ':authority': provider.host,
       ':path': provider.pathname.replace(/\/$/, '') + pathOfApi(api).slice('/v1'.length),
     }),
-    // vLLM drops the body's `priority` on this route.
-    ...(engine === 'vllm' && api === 'messages' && priority !== undefined && { 'x-vllm-priority': String(priority) }),
+    ...(priorityHeader && priority !== undefined && { [priorityHeader]: String(priority) }),
     ...(closes && { connection: 'close' }),
   };
 }

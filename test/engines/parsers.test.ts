@@ -13,6 +13,7 @@ const everything = { pp: 2, maxConcurrency: 8, maxContext: 4096, adapters, maxLo
 
 const shapes = {
   plain: [{}, {}],
+  ranked: [{ args: ['--enable-priority-scheduling'] }, {}],
   prefill: [{ ...everything, role: 'prefill' }, twoNodes],
   decode: [{ ...everything, role: 'decode' }, twoNodes],
   worker: [everything, { ...twoNodes, rank: 1 }],
@@ -23,6 +24,7 @@ const shapes = {
 const commands = ['vllm', 'sglang'].flatMap((engine) =>
   Object.entries(shapes)
     .filter(([shape]) => engine === 'vllm' || !shape.startsWith('ray'))
+    .filter(([shape]) => engine === 'sglang' || shape !== 'ranked')
     .flatMap(([shape, [launch, shard]]) =>
       commandsFor({ ...shard, launch: { engine, source: '/w', tp: 2, pp: 1, ...launch } }, '/run').commands.map(
         ({ program, args }) => ({ name: `${program} ${shape}`, program, args }),
@@ -34,7 +36,7 @@ test('the command lines below hold every flag that an agent can give vLLM, SGLan
   const sources = ['adapter', 'vllm', 'sglang'].map((name) => readFileSync(packagePath(`agent/engines/${name}.ts`)));
   const generated = [...sources.join('').matchAll(/'(--[a-z-]+)':/g)].map(([, flag]) => flag);
   expect(new Set(commands.flatMap(({ args }) => args.filter((arg) => arg.startsWith('--'))))).toEqual(
-    new Set(generated),
+    new Set([...generated, ...shapes.ranked[0].args]),
   );
 });
 
