@@ -348,6 +348,7 @@ static_resources:
                           --   opening_usage    that of a Messages stream's first event, which the last one only amends
                           --   broken_after     the number of events, if the stream held an error event or stopped short
                           --   error_status     the status in that error event, or that of its type, or else 500
+                          --   failure          if that event is `response.failed`, its error as JSON text, which may name another status
                           --   done             the stream's last event has passed
                           --
                           -- No code runs when a client disconnects, so everything is written as it passes.
@@ -478,22 +479,22 @@ static_resources:
                             return (before:gsub(",%s*$", "")) .. after
                           end
 
-                          -- Finds the object under "usage" at one depth of JSON that arrives in pieces, and keeps nothing else. A Responses reply
-                          -- repeats the client's own tools and metadata, and those may have a "usage" too.
-                          local UsageFinder = {}
-                          UsageFinder.__index = UsageFinder
+                          -- Finds the object under a key at one depth of JSON that arrives in pieces, and keeps nothing else. A Responses reply
+                          -- repeats the client's own tools and metadata, and those may have the same key.
+                          local ObjectFinder = {}
+                          ObjectFinder.__index = ObjectFinder
 
-                          function UsageFinder.new(wanted_depth)
-                            return setmetatable({ wanted_depth = wanted_depth, depth = 0, last_string = "", skip = 0 }, UsageFinder)
+                          function ObjectFinder.new(key, wanted_depth)
+                            return setmetatable({ key = key, wanted_depth = wanted_depth, depth = 0, last_string = "", skip = 0 }, ObjectFinder)
                           end
 
-                          -- Returns the usage if it ends in this piece.
-                          function UsageFinder:read(text)
+                          -- Returns the object if it ends in this piece.
+                          function ObjectFinder:read(text)
                             local at, copy_from, found = 1 + self.skip, 1, nil
                             while at <= #text do
                               local stop = find(text, self.in_string and '["\\]' or '[%[%]{}"]', at)
-                              if self.in_string and #self.last_string <= #"usage" then
-                                self.last_string = self.last_string .. sub(text, at, math.min((stop or #text + 1) - 1, at + #"usage"))
+                              if self.in_string and #self.last_string <= #self.key then
+                                self.last_string = self.last_string .. sub(text, at, math.min((stop or #text + 1) - 1, at + #self.key))
                               end
                               if not stop then break end
                               local mark = sub(text, stop, stop)
@@ -504,7 +505,7 @@ static_resources:
                                 self.in_string = not self.in_string
                                 if self.in_string then self.last_string = "" end
                               elseif mark == "{" or mark == "[" then
-                                if mark == "{" and self.depth == self.wanted_depth and self.last_string == "usage" then
+                                if mark == "{" and self.depth == self.wanted_depth and self.last_string == self.key then
                                   self.copy, copy_from = "", stop
                                 end
                                 self.depth = self.depth + 1
@@ -661,8 +662,9 @@ static_resources:
                           function NamedStream:end_line(head)
                             local name = match(head, "^event: ?(%S*)")
                             if name or find(head, "^\r?$") then
-                              self.name, self.usage = name or "", nil
-                              self.finder = USAGE_IN[name] and UsageFinder.new(USAGE_IN[name].depth)
+                              self.name, self.usage, self.failure = name or "", nil, nil
+                              self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
+                              self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
                             elseif sub(head, 1, 5) == "data:" then
                               self:end_data(self.name ~= "" and self.name or match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"') or "", head)
                             end
@@ -674,6 +676,7 @@ static_resources:
                               self.ended = true
                               record(self.handle, "error_status", tonumber(match(head, '"code"%s*:%s*(%d%d%d)')) or status_of_type(head))
                               record(self.handle, "broken_after", self.events)
+                              if name == "response.failed" then record(self.handle, "failure", self.failure or "{}") end
                             elseif IS_LAST[name] then
                               self.ended = true
                               record(self.handle, "done", true)
@@ -690,8 +693,9 @@ static_resources:
                               if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
                               if byte(self.head) == LETTER_D then
                                 -- Some providers name an event of Responses only inside its data.
-                                if self.name == "" and not self.finder then self.finder = UsageFinder.new(2) end
+                                if self.name == "" and not self.finder then self.finder = ObjectFinder.new("usage", 2) end
                                 self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage
+                                self.failure = self.failure_finder and self.failure_finder:read(sub(chunk, at, last)) or self.failure
                               end
                               if not line_end then break end
                               self:end_line(self.head)
@@ -731,7 +735,7 @@ static_resources:
 
                           -- Dearer, but not misled by what a reply repeats of its request.
                           local function meter_whole_exactly(handle)
-                            local finder = UsageFinder.new(1)
+                            local finder = ObjectFinder.new("usage", 1)
                             for chunk in handle:bodyChunks() do
                               local usage = finder:read(chunk:getBytes(0, chunk:length()))
                               if usage then record(handle, "usage", usage) end

@@ -61,22 +61,22 @@ local function without_member(text, member)
   return (before:gsub(",%s*$", "")) .. after
 end
 
--- Finds the object under "usage" at one depth of JSON that arrives in pieces, and keeps nothing else. A Responses reply
--- repeats the client's own tools and metadata, and those may have a "usage" too.
-local UsageFinder = {}
-UsageFinder.__index = UsageFinder
+-- Finds the object under a key at one depth of JSON that arrives in pieces, and keeps nothing else. A Responses reply
+-- repeats the client's own tools and metadata, and those may have the same key.
+local ObjectFinder = {}
+ObjectFinder.__index = ObjectFinder
 
-function UsageFinder.new(wanted_depth)
-  return setmetatable({ wanted_depth = wanted_depth, depth = 0, last_string = "", skip = 0 }, UsageFinder)
+function ObjectFinder.new(key, wanted_depth)
+  return setmetatable({ key = key, wanted_depth = wanted_depth, depth = 0, last_string = "", skip = 0 }, ObjectFinder)
 end
 
--- Returns the usage if it ends in this piece.
-function UsageFinder:read(text)
+-- Returns the object if it ends in this piece.
+function ObjectFinder:read(text)
   local at, copy_from, found = 1 + self.skip, 1, nil
   while at <= #text do
     local stop = find(text, self.in_string and '["\\]' or '[%[%]{}"]', at)
-    if self.in_string and #self.last_string <= #"usage" then
-      self.last_string = self.last_string .. sub(text, at, math.min((stop or #text + 1) - 1, at + #"usage"))
+    if self.in_string and #self.last_string <= #self.key then
+      self.last_string = self.last_string .. sub(text, at, math.min((stop or #text + 1) - 1, at + #self.key))
     end
     if not stop then break end
     local mark = sub(text, stop, stop)
@@ -87,7 +87,7 @@ function UsageFinder:read(text)
       self.in_string = not self.in_string
       if self.in_string then self.last_string = "" end
     elseif mark == "{" or mark == "[" then
-      if mark == "{" and self.depth == self.wanted_depth and self.last_string == "usage" then
+      if mark == "{" and self.depth == self.wanted_depth and self.last_string == self.key then
         self.copy, copy_from = "", stop
       end
       self.depth = self.depth + 1

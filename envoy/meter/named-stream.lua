@@ -22,8 +22,9 @@ end
 function NamedStream:end_line(head)
   local name = match(head, "^event: ?(%S*)")
   if name or find(head, "^\r?$") then
-    self.name, self.usage = name or "", nil
-    self.finder = USAGE_IN[name] and UsageFinder.new(USAGE_IN[name].depth)
+    self.name, self.usage, self.failure = name or "", nil, nil
+    self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
+    self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
   elseif sub(head, 1, 5) == "data:" then
     self:end_data(self.name ~= "" and self.name or match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"') or "", head)
   end
@@ -35,6 +36,7 @@ function NamedStream:end_data(name, head)
     self.ended = true
     record(self.handle, "error_status", tonumber(match(head, '"code"%s*:%s*(%d%d%d)')) or status_of_type(head))
     record(self.handle, "broken_after", self.events)
+    if name == "response.failed" then record(self.handle, "failure", self.failure or "{}") end
   elseif IS_LAST[name] then
     self.ended = true
     record(self.handle, "done", true)
@@ -51,8 +53,9 @@ function NamedStream:read_chunk(chunk)
     if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
     if byte(self.head) == LETTER_D then
       -- Some providers name an event of Responses only inside its data.
-      if self.name == "" and not self.finder then self.finder = UsageFinder.new(2) end
+      if self.name == "" and not self.finder then self.finder = ObjectFinder.new("usage", 2) end
       self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage
+      self.failure = self.failure_finder and self.failure_finder:read(sub(chunk, at, last)) or self.failure
     end
     if not line_end then break end
     self:end_line(self.head)

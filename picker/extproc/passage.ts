@@ -282,7 +282,12 @@ export class Passage {
     this.#cancelTimer = undefined;
     const bill = billFor(fleet.snapshot, granted, decision, handover ? { isPrefilled: true } : {});
     const billing = { bill, prefillCachedTokens: handover?.cachedTokens };
-    const replicas = decision.replicas.map(({ endpoint: { id, pool }, address = '' }) => ({ id, pool, address }));
+    const replicas = decision.replicas.map(({ endpoint: { id, pool, engine }, address = '' }) => ({
+      id,
+      pool,
+      address,
+      engine,
+    }));
     const dispatch = { ...billing, replicas, charge: decision.charge };
     const note = { dispatch, ...this.note, model: bill.servedModel };
     const step = route(fleet.snapshot, granted, { dispatch: decision, note, handover: handover?.fields });

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { parseJson } from '../../common/json.js';
 import { errorTypeOf, type OpenAiError } from '../../common/openai-error.js';
 import type { Endpoint } from '../endpoints/endpoint.js';
+import { sglangIsBusy } from './failed-response.js';
 
 export interface EngineError {
   readonly status: number;
@@ -59,7 +60,7 @@ export function normaliseEngineError(
       engineStatus === 501 ? message.slice(0, maxMessageLength) : "This model's engine does not serve this route.";
     return { status: 404, error: { message: cause, type: errorTypeOf(404), param: null, code: 'route_not_served' } };
   }
-  const status = engine === 'llamacpp' && engineStatus === 500 && llamaCppBadInput.test(message) ? 400 : engineStatus;
+  const status = trueStatus(engine, engineStatus, message);
   return {
     status,
     error: {
@@ -69,6 +70,11 @@ export function normaliseEngineError(
       code: code ?? (contextOverflow.test(message) ? 'context_length_exceeded' : null),
     },
   };
+}
+
+function trueStatus(engine: Endpoint['engine'], status: number, message: string): number {
+  if (engine === 'llamacpp' && status === 500 && llamaCppBadInput.test(message)) return 400;
+  return engine === 'sglang' && status === 400 && sglangIsBusy.test(message) ? 503 : status;
 }
 
 function gatewayFault(code: string, message: string): EngineError {

@@ -16,6 +16,8 @@ export interface MeterReading {
   readonly brokenAfter: number | undefined;
   /** If the stream held an error event. */
   readonly errorStatus: number | undefined;
+  /** The error of a `response.failed`, as JSON. */
+  readonly failure: string | undefined;
   readonly done: boolean;
 }
 
@@ -57,6 +59,7 @@ export function readMeter({
   opening_usage,
   broken_after,
   error_status,
+  failure,
   done,
 }: JsonObject = {}): MeterReading {
   const [events, bytes] = typeof progress === 'string' ? progress.split(' ').map(Number) : [];
@@ -67,6 +70,7 @@ export function readMeter({
     openingUsage: opening_usage === undefined ? undefined : readUsage(opening_usage),
     brokenAfter: typeof broken_after === 'number' ? broken_after : undefined,
     errorStatus: typeof error_status === 'number' ? error_status : undefined,
+    failure: typeof failure === 'string' ? failure : undefined,
     done: done === true,
   };
 }

@@ -1,5 +1,6 @@
 // From what was seen of a request to its outcome. Nothing beyond this file knows Envoy's words for how a request ends.
 import { generates } from '../../common/envoy-contract.js';
+import { statusOfFailedResponse } from '../openai/failed-response.js';
 import type { Ending } from './ending.js';
 import type { MeterReading } from './meter-reading.js';
 import type { Outcome, Usage } from './outcome.js';
@@ -36,7 +37,7 @@ export function outcomeOfReport({
 }: Report): Outcome {
   const { key, keyId, model, band, queueMs, dispatch } = note;
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
-  const ending = replica ? endingAtEngine(reply) : clientLeft(reply) ? 'cancelled' : 'refused';
+  const ending = replica ? endingAtEngine(reply, replica.engine) : clientLeft(reply) ? 'cancelled' : 'refused';
   const usage = dispatch && (replica ? usageOf(reply, ending, dispatch.bill) : usageOfUnsent(ending, dispatch));
   const { firstTokenEpochMs } = reply.meter;
 
@@ -89,8 +90,10 @@ function clientLeft({ details }: Reply): boolean {
   return details === '' || /^(downstream_|http2\.|codec_error)/.test(details);
 }
 
-function endingAtEngine(reply: Reply): Ending {
+function endingAtEngine(reply: Reply, engine: string | undefined): Ending {
   const { status, details, isWhole, meter } = reply;
+  if (meter.failure !== undefined)
+    return endingOfError(statusOfFailedResponse(meter.failure, engine, meter.brokenAfter !== 0));
   if (meter.errorStatus !== undefined) return endingOfError(meter.errorStatus);
   if (meter.brokenAfter !== undefined) return 'engine_broke';
   // Many clients hang up on reading [DONE], before the reply's last byte.
@@ -119,6 +122,9 @@ export function usageOfUnsent(ending: Ending, { bill, prefillCachedTokens = 0 }:
 function usageOf(reply: Reply, ending: Ending, { api, promptTokens, isStreamed }: Bill): Usage | undefined {
   const { meter, bodyBytes } = reply;
   if (api === 'count_tokens') return undefined;
+  // SGLang counts no prompt for a request that it has thrown out of its batch.
+  if (meter.usage?.promptTokens === 0 && meter.usage.completionTokens > 0)
+    return { ...meter.usage, promptTokens, estimated: true };
   if (meter.usage) return meter.usage;
   const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);
   if (!engineWorked) return undefined;

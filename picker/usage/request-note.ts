@@ -34,7 +34,9 @@ const schema = z.object({
       /** What the replica that prefilled it had cached. To the one that decodes, all of it looks cached. */
       prefillCachedTokens: z.number().optional(),
       charge: z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() }).optional(),
-      replicas: z.array(z.object({ id: z.string(), pool: z.string(), address: z.string() })),
+      replicas: z.array(
+        z.object({ id: z.string(), pool: z.string(), address: z.string(), engine: z.string().optional() }),
+      ),
     })
     .optional(),
 });

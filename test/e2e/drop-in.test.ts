@@ -12,7 +12,7 @@ import { Command, scratchFolder } from '../harness/command.js';
 import { startForeignEnvoy } from '../harness/foreign-envoy.js';
 import { sumOfSeries } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { clientsErrorEvent, namedStreams } from '../harness/named-streams.js';
+import { clientsErrorEvent, failedResponse, namedStreams } from '../harness/named-streams.js';
 import { json, ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
 import { Sim } from '../harness/sim.js';
 import { StreamReader } from '../harness/streams.js';
@@ -133,6 +133,13 @@ test.each(namedStreams)('a stream of $name is metered too', async ({ path, text 
     completion_tokens: 2,
     cached_tokens: 16,
   });
+});
+
+test('a failed response ends as its error says', async () => {
+  engines[0].script = (response) => startStream(response).end(failedResponse('No.', { code: 'invalid_prompt' }));
+  const response = await send({ stream: true }, { path: '/v1/responses' });
+  await response.text();
+  expect(await recordOf(response)).toMatchObject({ ending: 'rejected' });
 });
 
 test("a large body arrives whole and edited, at the picker's choice and under the picker's id", async () => {

@@ -6,7 +6,7 @@ import OpenAI from 'openai';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Cluster, type ReplicaRow } from '../harness/cluster.js';
 import { scratchFolder } from '../harness/command.js';
-import { Gateway } from '../harness/gateway.js';
+import { Gateway, sumOfSeries } from '../harness/gateway.js';
 import { cpuSglangEnv, cpuVllmEnv, enginesPython, sglangProgram, vllmProgram } from '../harness/python-engines.js';
 
 /** A LoRA adapter of rank 1 for SmolLM2-135M, which drowns out its last layer. */
@@ -147,6 +147,29 @@ describe.runIf(enginesPython).each(engines)(
       expect(await gateway.recordOf(response)).toMatchObject(
         engine === 'vllm' ? { prompt_tokens: reply.usage.total_tokens, estimated: false } : { estimated: true },
       );
+    });
+
+    test("a client's mistake on a streamed response is not the replica's fault", async () => {
+      for (const mistake of [{ top_p: 5 }, { input: longText('long').repeat(20) }]) {
+        const response = await gateway.post('/v1/responses', { model: 'm', input: question, stream: true, ...mistake });
+        await response.text();
+        expect(await gateway.recordOf(response)).toMatchObject({ ending: 'rejected' });
+      }
+    });
+
+    test.runIf(engine === 'sglang')("it is told the band, or takes a response for silver's", async () => {
+      const { sending } = await cluster.admin.createKey({ band: 'gold' });
+      const served = async () => {
+        const text = await (await fetch(`${replica.url}/metrics`)).text();
+        return ['300', '200'].map((priority) => sumOfSeries(text, 'sglang:num_requests_total', { priority }));
+      };
+      const [gold, silver] = await served();
+      for (const path of ['/v1/chat/completions', '/v1/messages'])
+        await (await gateway.post(path, { ...chat, max_tokens: 1 }, sending)).text();
+      await (
+        await gateway.post('/v1/responses', { model: 'm', input: question, max_output_tokens: 4 }, sending)
+      ).text();
+      await expect.poll(served).toEqual([gold + 2, silver + 1]);
     });
 
     test('its metrics are read', async () => {

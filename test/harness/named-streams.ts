@@ -29,6 +29,16 @@ const responses = [
 /** As SGLang ends a Messages stream whose prompt is too long. */
 export const clientsErrorEvent = namedEvent('error', { error: { type: 'invalid_request_error', message: 'Too long' } });
 
+/** A Responses stream that fails after this much output. The client's own metadata poses as its error. */
+export function failedResponse(message: string, { code = 'server_error', deltas = 0 } = {}): string {
+  const metadata = { error: { code: 'rate_limit_exceeded' } };
+  return [
+    namedEvent('response.created', { response: { usage: null, error: null } }),
+    namedEvent('response.output_text.delta', { delta: 'x' }).repeat(deltas),
+    namedEvent('response.failed', { response: { text: metadata, usage: null, error: { code, message }, metadata } }),
+  ].join('');
+}
+
 /** Each has 30 prompt tokens, 16 of them cached, and 2 of output, told as that engine tells them. */
 export const namedStreams = [
   {

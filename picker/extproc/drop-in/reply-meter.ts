@@ -34,8 +34,8 @@ export class WholeMeter implements ReplyMeter {
   }
 }
 
-const usage = z.looseObject({}).optional().catch(undefined);
-const holder = z.object({ usage }).optional().catch(undefined);
+const anyObject = z.looseObject({}).optional().catch(undefined);
+const holder = z.object({ usage: anyObject, error: anyObject }).optional().catch(undefined);
 const status = z.int().optional().catch(undefined);
 const event = z.object({
   type: z.string().catch(''),
@@ -46,7 +46,7 @@ const event = z.object({
     .nullish()
     .catch({}),
   choices: z.array(z.unknown()).catch([]),
-  usage,
+  usage: anyObject,
   message: holder,
   response: holder,
 });
@@ -123,6 +123,7 @@ export class StreamMeter implements ReplyMeter {
     if (data.error || data.object === 'error' || ['error', 'response.failed'].includes(data.type)) {
       seen.error_status = data.error?.code ?? data.code ?? statusOfType.get(data.error?.type) ?? 500;
       seen.broken_after = this.#events;
+      if (data.type === 'response.failed') seen.failure = JSON.stringify(data.response?.error ?? {});
     } else if (
       isChatLike(this.route.api) ? !counts || data.choices.length > 0 : /(?<!^message_)delta$/.test(data.type)
     ) {

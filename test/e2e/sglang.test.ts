@@ -1,0 +1,85 @@
+// Where SGLang's replies differ from what they mean. The scripts follow those of a real SGLang 1.0.1.
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Gateway } from '../harness/gateway.js';
+import { failedResponse } from '../harness/named-streams.js';
+import { json, ScriptedEngine, startStream } from '../harness/scripted-engine.js';
+
+let engine: ScriptedEngine;
+let gateway: Gateway;
+
+beforeAll(async () => {
+  engine = await ScriptedEngine.start();
+  const modelOf = (name: string, kind: string) => ({
+    name,
+    endpoints: [{ url: engine.url, id: name, engine: kind, priority_scheduling: true }],
+  });
+  gateway = await Gateway.start({
+    models: [modelOf('m', 'sglang'), modelOf('untroubled', 'sglang'), modelOf('other', 'vllm')],
+  });
+});
+afterAll(() => Promise.all([gateway.stop(), engine.stop()]));
+
+async function recordOfStream(text: string, path: string, body: object) {
+  engine.script = (response) => startStream(response).end(text);
+  const response = await gateway.post(path, { stream: true, ...body });
+  await response.text();
+  return gateway.recordOf(response);
+}
+
+test("a client's mistakes on streamed responses do not open the breaker", async () => {
+  for (let i = 0; i < 6; i++) {
+    const text = failedResponse('top_p must be in (0, 1], got 5.0.');
+    expect(await recordOfStream(text, '/v1/responses', { model: 'untroubled' })).toMatchObject({ ending: 'rejected' });
+  }
+  expect(await gateway.metric('llmgw_endpoint_state', { replica: 'untroubled', state: 'ready' })).toBe(1);
+});
+
+test.each([
+  ['a full queue', 'm', failedResponse('The request queue is full.'), 'engine_busy'],
+  [
+    'an eviction',
+    'm',
+    failedResponse('The request is aborted by a higher priority request.', { deltas: 2 }),
+    'engine_busy',
+  ],
+  ['a fault after output', 'm', failedResponse('CUDA error', { deltas: 2 }), 'engine_error'],
+  ['words that the client chose', 'm', failedResponse('Bad schema: The request queue is full.'), 'rejected'],
+  ['an error too long to read', 'm', failedResponse('x'.repeat(100_000)), 'rejected'],
+  ["another engine's fault before output", 'other', failedResponse('CUDA error'), 'engine_error'],
+  ['a code for a bad request', 'other', failedResponse('No.', { code: 'invalid_prompt' }), 'rejected'],
+  ['a code for a rate limit', 'other', failedResponse('No.', { code: 'rate_limit_exceeded' }), 'engine_busy'],
+])('a response that fails with %s', async (_, model, text, ending) => {
+  expect(await recordOfStream(text, '/v1/responses', { model })).toMatchObject({ ending });
+});
+
+test('a full queue is 503 on Responses too, where SGLang says 400', async () => {
+  engine.script = json(400, { error: { message: '503: The request queue is full.' } });
+  const response = await gateway.post('/v1/responses', { model: 'm' });
+  expect([response.status, response.headers.get('retry-after')]).toEqual([503, '1']);
+  expect(await gateway.recordOf(response)).toMatchObject({ ending: 'engine_busy' });
+});
+
+test('a stream that is evicted is charged an estimate of the prompt that SGLang leaves out', async () => {
+  const events = [
+    { choices: [{ text: 'x' }] },
+    { error: { message: 'The request is aborted by a higher priority request.', code: 503 } },
+    { choices: [], usage: { prompt_tokens: 0, completion_tokens: 81 } },
+  ];
+  const text = `${events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('')}data: [DONE]\n\n`;
+  expect(await recordOfStream(text, '/v1/completions', { model: 'm', prompt: 'abcd'.repeat(1000) })).toMatchObject({
+    ...{ ending: 'engine_busy', estimated: true },
+    ...{ prompt_tokens: 1000, completion_tokens: 81 },
+  });
+});
+
+test("on Messages it is told the band in a header, and on no route the client's", async () => {
+  engine.script = json(200, {});
+  const sent = async (path: string) => {
+    await gateway.post(path, { model: 'm' }, { headers: { 'x-override-priority': '999', 'x-override-rid': 'mine' } });
+    return Object.entries(engine.received.at(-1).headers).filter(([name]) => name.startsWith('x-override'));
+  };
+  expect([await sent('/v1/messages'), await sent('/v1/chat/completions')]).toEqual([
+    [['x-override-priority', '200']],
+    [],
+  ]);
+});
