@@ -84,17 +84,13 @@ test('SGLang is started by its Python, or by its own command', () => {
   );
 });
 
-test('with priority scheduling, SGLang reads the header, and ranks a request without a priority as silver', () => {
-  const args = ['--enable-priority-scheduling'];
-  const { main, env } = recipe({ engine: 'sglang', args });
-  expect([main, env.SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES]).toEqual([
-    expect.stringContaining('--default-priority-value 200'),
-    '1',
-  ]);
-  expect(recipe({ engine: 'sglang', args: [...args, '--default-priority-value', '5'] }).main).not.toContain(
-    'value 200',
-  );
-  expect(recipe({ engine: 'sglang' }).env).not.toHaveProperty('SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES');
+test('with priority scheduling, SGLang reads the header, and has a priority for requests without one', () => {
+  const sglang = (args, defaultPriority) => recipe({ engine: 'sglang', args }, { defaultPriority });
+  const on = '--enable-priority-scheduling';
+  expect(sglang([on], 0).main).toContain('--default-priority-value 0');
+  expect(sglang([on], 0).env.SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES).toBe('1');
+  expect(sglang([on], undefined).main).not.toContain('--default-priority-value');
+  expect(JSON.stringify(sglang([], 200))).not.toMatch(/default-priority|HEADER_OVERRIDES/);
 });
 
 test("llama.cpp's context is for each slot, and on CPUs it offloads nothing", () => {

@@ -1,5 +1,4 @@
 import { formatAddress } from '../../common/address.js';
-import { silverPriority } from '../../common/config/admission-schema.js';
 import { hasFlag } from '../../common/engines/flags.js';
 import { loadedAdaptersOf, traits } from '../../common/engines/traits.js';
 import { type Adapter, namedPaths, publisherOf, withProfile } from './adapter.js';
@@ -27,7 +26,7 @@ export const sglang: Adapter = {
       // It reads no variable for this, so the node's other users can see the key.
       '--api-key': apiKey,
       // Responses and rerank cannot carry a priority, and would rank below every band.
-      '--default-priority-value': takesPriority && silverPriority,
+      '--default-priority-value': takesPriority && String(spec.defaultPriority ?? ''),
       '--kv-events-config': launch.kvEvents && JSON.stringify(publisherOf(sockets)),
       ...(launch.adapters.length > 0 && {
         '--enable-lora': true,

@@ -17,9 +17,6 @@ const band = is.mapping({
   queue_ttl: queueTtl.optional().describe('How long its requests may wait. Default: the `queue_ttl` of all bands.'),
 });
 
-/** That of the built-in default band. */
-export const silverPriority = 200;
-
 export const admission = is.section({
   enabled: is.boolean.default(true).describe('`false` sends every request on at once.'),
   bands: is
@@ -28,7 +25,7 @@ export const admission = is.section({
     .default([
       { name: 'platinum', priority: 400, saturation_ceiling: 1 },
       { name: 'gold', priority: 300, saturation_ceiling: 0.85 },
-      { name: 'silver', priority: silverPriority, saturation_ceiling: 0.6 },
+      { name: 'silver', priority: 200, saturation_ceiling: 0.6 },
       { name: 'bronze', priority: 100, saturation_ceiling: 0.3 },
     ])
     .describe('They replace the built-in ones. Default: [four](admission.md), from `platinum` to `bronze`.'),
@@ -56,3 +53,12 @@ export const admission = is.section({
   queue_size_per_band: queueSize.prefault('512MiB').describe('Those of one band.'),
   queue_size_per_tenant: queueSize.prefault('256MiB').describe('Those of one tenant.'),
 });
+
+export function defaultBandOf<Band extends { readonly name: string; readonly priority: number }>(
+  bands: readonly Band[],
+  wanted = 'silver',
+): Band {
+  return (
+    bands.find(({ name }) => name === wanted) ?? bands.reduce((low, one) => (one.priority < low.priority ? one : low))
+  );
+}

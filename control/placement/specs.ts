@@ -8,10 +8,14 @@ interface Birth {
   readonly serial: number;
   readonly apiKey: string;
   readonly nowMs: number;
+  readonly defaultPriority?: number;
 }
 
 /** The leader's comes first. */
-export function specsOf({ template, fabric, seats }: Placement, { model, serial, apiKey, nowMs }: Birth): ShardSpec[] {
+export function specsOf(
+  { template, fabric, seats }: Placement,
+  { model, serial, apiKey, nowMs, defaultPriority }: Birth,
+): ShardSpec[] {
   const { profile, launch, startupLimitMs, stallLimitMs } = template;
   const stem =
     model
@@ -31,6 +35,7 @@ export function specsOf({ template, fabric, seats }: Placement, { model, serial,
       apiKey,
       startupLimitMs,
       stallLimitMs,
+      defaultPriority,
       replicaId: `${stem}-${serial.toString(16).padStart(6, '0')}`,
       nodes: seats.map((seat) => seat.host.node.id),
       ibPorts: fabric ? host.portsOn(fabric).map(({ name }) => name) : [],

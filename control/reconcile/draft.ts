@@ -19,7 +19,8 @@ export class Draft {
 
   /** Makes a replica's shards, and keeps their room from the rest of the round. */
   take(model: string, placement: Placement, apiKey: string): ShardSpec[] {
-    const specs = specsOf(placement, { model, apiKey, serial: this.#nextSerial(), nowMs: this.world.nowMs });
+    const { nowMs, defaultPriority } = this.world;
+    const specs = specsOf(placement, { model, apiKey, serial: this.#nextSerial(), nowMs, defaultPriority });
     this.placer.take(specs);
     return specs;
   }

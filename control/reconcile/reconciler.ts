@@ -1,3 +1,4 @@
+import { defaultBandOf } from '../../common/config/admission-schema.js';
 import { messageOf } from '../../common/errors.js';
 import { generateEngineKey } from '../../common/fleet/engine-key.js';
 import type { Logger } from '../../common/logging.js';
@@ -61,11 +62,13 @@ export class Reconciler {
 
   get world(): World {
     const { catalog, inventory, scaling, setbacks, feed } = this.parts;
+    const { bands, default_band } = catalog.config.router.admission;
     return {
       nowMs: fleetTimeMs(),
       random: Math.random,
       settings: catalog.config.fleet,
       policy: catalog.config,
+      defaultPriority: defaultBandOf(bands, default_band).priority,
       traffic: feed,
       nodes: inventory.nodes,
       goals: scaling.goals,

@@ -14,6 +14,8 @@ export interface World {
   readonly random: Random;
   readonly settings: FleetConfig;
   readonly policy: Policy;
+  /** The default band's. */
+  readonly defaultPriority: number;
   readonly nodes: readonly Node[];
   readonly goals: readonly Goal[];
   readonly setbacks: ReadonlyMap<string, Setback>;

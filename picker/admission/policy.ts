@@ -1,3 +1,4 @@
+import { defaultBandOf } from '../../common/config/admission-schema.js';
 import type { Config } from '../../common/config/schema.js';
 
 export interface Band {
@@ -33,11 +34,10 @@ export function admissionPolicyOf(config: Config['router']['admission']): Admiss
     ceiling: saturation_ceiling,
     ttlMs: queue_ttl.ms,
   }));
-  const lowest = bands.reduce((low, band) => (band.priority < low.priority ? band : low));
   return {
     enabled: config.enabled,
     bands: new Map(bands.map((band) => [band.name, band])),
-    defaultBand: bands.find(({ name }) => name === (config.default_band ?? 'silver')) ?? lowest,
+    defaultBand: defaultBandOf(bands, config.default_band),
     targetWaiting: config.target_waiting_per_replica,
     kvCeiling: config.kv_ceiling,
     lowBandPrefillTokens: config.low_band_prefill_tokens,

@@ -13,7 +13,7 @@ const everything = { pp: 2, maxConcurrency: 8, maxContext: 4096, adapters, maxLo
 
 const shapes = {
   plain: [{}, {}],
-  ranked: [{ args: ['--enable-priority-scheduling'] }, {}],
+  ranked: [{ args: ['--enable-priority-scheduling'] }, { defaultPriority: 200 }],
   prefill: [{ ...everything, role: 'prefill' }, twoNodes],
   decode: [{ ...everything, role: 'decode' }, twoNodes],
   worker: [everything, { ...twoNodes, rank: 1 }],

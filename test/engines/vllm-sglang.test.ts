@@ -67,7 +67,7 @@ describe.runIf(enginesPython).each(engines)(
       const profile = { ...launch, name: 'cpu', gpu_class: 'h100-80g', max_context: 2048, kv_events: true };
       const config = {
         fleet: { min_ready: '0s' },
-        router: { prefix: { kv_events: { tokenize_timeout: '2s' } } },
+        router: { admission: { default_band: 'bronze' }, prefix: { kv_events: { tokenize_timeout: '2s' } } },
         models: [
           {
             name: 'm',
@@ -157,19 +157,19 @@ describe.runIf(enginesPython).each(engines)(
       }
     });
 
-    test.runIf(engine === 'sglang')("it is told the band, or takes a response for silver's", async () => {
+    test.runIf(engine === 'sglang')("it is told the band, or takes a response for the default band's", async () => {
       const { sending } = await cluster.admin.createKey({ band: 'gold' });
       const served = async () => {
         const text = await (await fetch(`${replica.url}/metrics`)).text();
-        return ['300', '200'].map((priority) => sumOfSeries(text, 'sglang:num_requests_total', { priority }));
+        return ['300', '100'].map((priority) => sumOfSeries(text, 'sglang:num_requests_total', { priority }));
       };
-      const [gold, silver] = await served();
+      const [gold, bronze] = await served();
       for (const path of ['/v1/chat/completions', '/v1/messages'])
         await (await gateway.post(path, { ...chat, max_tokens: 1 }, sending)).text();
       await (
         await gateway.post('/v1/responses', { model: 'm', input: question, max_output_tokens: 4 }, sending)
       ).text();
-      await expect.poll(served).toEqual([gold + 2, silver + 1]);
+      await expect.poll(served).toEqual([gold + 2, bronze + 1]);
     });
 
     test('its metrics are read', async () => {
