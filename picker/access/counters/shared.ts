@@ -57,6 +57,7 @@ export class SharedCounters implements Counters {
   /** A connection was replaced, perhaps with no call failing, and the server behind it may lack some of what it was told. */
   #mayHaveLost = false;
   #isRecovering = false;
+  #failures = 0;
   #isClosed = false;
 
   constructor(private readonly parts: Parts) {
@@ -143,6 +144,7 @@ export class SharedCounters implements Counters {
     const cause = messageOf(error);
     if (this.#loggedCauses.add(cause))
       log.error({ cause, on_outage: onOutage }, this.isUp ? 'Redis is not answering' : 'Redis is still not usable');
+    this.#failures++;
     this.#down.add(domain);
     void this.#recover();
   }
@@ -169,8 +171,10 @@ export class SharedCounters implements Counters {
   #checkPulse(): void {
     const domain = this.parts.redis.domainOf('start');
     if (this.#down.has(domain)) return;
+    const failuresBefore = this.#failures;
     this.parts.redis.pulse(domain).catch((error: unknown) => {
-      if (!this.#isClosed) this.#failed(domain, error);
+      // An outage that a request has found meanwhile may already be over.
+      if (!this.#isClosed && this.#failures === failuresBefore) this.#failed(domain, error);
     });
   }
 
