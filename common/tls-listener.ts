@@ -36,7 +36,10 @@ export function tlsListener(
   });
   listener.on('tlsClientError', (error, socket) => {
     const code = codeOf(error) ?? 'an unknown error';
-    if (code !== 'ECONNRESET') onFailure?.(`${code}; check that the client uses TLS`, socket.remoteAddress);
+    const fix = code.includes('ALERT')
+      ? "the client may not trust this port's certificate"
+      : 'check that the client uses TLS';
+    if (code !== 'ECONNRESET') onFailure?.(`${code}; ${fix}`, socket.remoteAddress);
     // Our clients name a server, and hang up on a certificate that they refuse. A check of the port names none.
     else if (socket.servername)
       onFailure?.("the client hung up, so it may not trust this port's certificate; see its log", socket.remoteAddress);
