@@ -26,7 +26,8 @@ export default {
       'decisions-do-no-io',
       { path: '^picker/(admission|scheduling)/' },
       {
-        pathNot: '^(picker/(admission|scheduling)/|common/(clock|random|fleet/roles|kv/prefix-keys)\\.ts$)',
+        pathNot:
+          '^(picker/(admission|scheduling)/|common/(clock|default-band|random|fleet/roles|kv/prefix-keys)\\.ts$)',
         dependencyTypesNot: ['type-only'],
       },
     ),

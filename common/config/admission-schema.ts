@@ -53,12 +53,3 @@ export const admission = is.section({
   queue_size_per_band: queueSize.prefault('512MiB').describe('Those of one band.'),
   queue_size_per_tenant: queueSize.prefault('256MiB').describe('Those of one tenant.'),
 });
-
-export function defaultBandOf<Band extends { readonly name: string; readonly priority: number }>(
-  bands: readonly Band[],
-  wanted = 'silver',
-): Band {
-  return (
-    bands.find(({ name }) => name === wanted) ?? bands.reduce((low, one) => (one.priority < low.priority ? one : low))
-  );
-}

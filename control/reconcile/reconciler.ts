@@ -1,4 +1,4 @@
-import { defaultBandOf } from '../../common/config/admission-schema.js';
+import { defaultBandOf } from '../../common/default-band.js';
 import { messageOf } from '../../common/errors.js';
 import { generateEngineKey } from '../../common/fleet/engine-key.js';
 import type { Logger } from '../../common/logging.js';

@@ -1,5 +1,5 @@
-import { defaultBandOf } from '../../common/config/admission-schema.js';
 import type { Config } from '../../common/config/schema.js';
+import { defaultBandOf } from '../../common/default-band.js';
 
 export interface Band {
   readonly name: string;
