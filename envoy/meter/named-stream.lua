@@ -10,7 +10,7 @@ local USAGE_IN = {
   ["response.failed"] = { depth = 2, key = "usage" },
 }
 local IS_LAST = { message_stop = true, ["response.completed"] = true, ["response.incomplete"] = true }
-local IS_FAILURE = { error = true, ["response.failed"] = true }
+local ERROR_DEPTH = { error = 1, ["response.failed"] = 2 }
 
 local NamedStream = {}
 NamedStream.__index = NamedStream
@@ -24,7 +24,7 @@ function NamedStream:end_line(head)
   if name or find(head, "^\r?$") then
     self.name, self.usage, self.failure = name or "", nil, nil
     self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
-    self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
+    self.failure_finder = ERROR_DEPTH[name] and ObjectFinder.new("error", ERROR_DEPTH[name])
   elseif sub(head, 1, 5) == "data:" then
     self:end_data(self.name ~= "" and self.name or match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"') or "", head)
   end
@@ -32,11 +32,11 @@ end
 
 function NamedStream:end_data(name, head)
   if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
-  if IS_FAILURE[name] or (name == "" and find(head, '^data:%s*{%s*"error"')) then
+  if ERROR_DEPTH[name] or (name == "" and find(head, '^data:%s*{%s*"error"')) then
     self.ended = true
     record(self.handle, "error_status", tonumber(match(head, '"code"%s*:%s*(%d%d%d)')) or status_of_type(head))
     record(self.handle, "broken_after", self.events)
-    if name == "response.failed" then record(self.handle, "failure", self.failure or "{}") end
+    if ERROR_DEPTH[name] then record(self.handle, "failure", self.failure or "{}") end
   elseif IS_LAST[name] then
     self.ended = true
     record(self.handle, "done", true)
@@ -53,7 +53,9 @@ function NamedStream:read_chunk(chunk)
     if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
     if byte(self.head) == LETTER_D then
       -- Some providers name an event of Responses only inside its data.
-      if self.name == "" and not self.finder then self.finder = ObjectFinder.new("usage", 2) end
+      if self.name == "" and not self.finder then
+        self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
+      end
       self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage
       self.failure = self.failure_finder and self.failure_finder:read(sub(chunk, at, last)) or self.failure
     end

@@ -13,7 +13,7 @@
 --   opening_usage    that of a Messages stream's first event, which the last one only amends
 --   broken_after     the number of events, if the stream held an error event or stopped short
 --   error_status     the status in that error event, or that of its type, or else 500
---   failure          if that event is `response.failed`, its error as JSON text, which may name another status
+--   failure          that event's error as JSON text, on Responses and Messages, for the picker to find a better status than 500
 --   done             the stream's last event has passed
 --
 -- No code runs when a client disconnects, so everything is written as it passes.

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { parseJson } from '../../common/json.js';
 import { errorTypeOf, type OpenAiError } from '../../common/openai-error.js';
 import type { Endpoint } from '../endpoints/endpoint.js';
-import { sglangIsBusy } from './failed-response.js';
+import { sglangIsBusy } from './stream-error.js';
 
 export interface EngineError {
   readonly status: number;
@@ -29,6 +29,9 @@ const knownShapes = z.union([
 /** llama.cpp answers 500 to much that is wrong with a request. Left so, clients would retry and the breaker trip. */
 const llamaCppBadInput =
   /json\.exception|^Failed to parse (messages|tools)|input is not supported|is too large to process|^"prompt" /;
+
+/** So does vLLM, to an earlier reply that is empty or a refusal in the input of Responses. */
+const vllmBadInput = /^'Response\w+' object has no attribute|^list index out of range$/;
 
 const noSuchRoute = /^((File )?Not Found|Method Not Allowed|The engine answered with)/;
 
@@ -74,6 +77,7 @@ export function normaliseEngineError(
 
 function trueStatus(engine: Endpoint['engine'], status: number, message: string): number {
   if (engine === 'llamacpp' && status === 500 && llamaCppBadInput.test(message)) return 400;
+  if (engine === 'vllm' && status === 500 && vllmBadInput.test(message)) return 400;
   return engine === 'sglang' && status === 400 && sglangIsBusy.test(message) ? 503 : status;
 }
 

@@ -16,7 +16,7 @@ export interface MeterReading {
   readonly brokenAfter: number | undefined;
   /** If the stream held an error event. */
   readonly errorStatus: number | undefined;
-  /** The error of a `response.failed`, as JSON. */
+  /** That event's error as JSON, on Responses and Messages. */
   readonly failure: string | undefined;
   readonly done: boolean;
 }

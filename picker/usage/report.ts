@@ -1,6 +1,6 @@
 // From what was seen of a request to its outcome. Nothing beyond this file knows Envoy's words for how a request ends.
 import { generates } from '../../common/envoy-contract.js';
-import { statusOfFailedResponse } from '../openai/failed-response.js';
+import { statusOfStreamError } from '../openai/stream-error.js';
 import type { Ending } from './ending.js';
 import type { MeterReading } from './meter-reading.js';
 import type { Outcome, Usage } from './outcome.js';
@@ -37,7 +37,12 @@ export function outcomeOfReport({
 }: Report): Outcome {
   const { key, keyId, model, band, queueMs, dispatch } = note;
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
-  const ending = replica ? endingAtEngine(reply, replica.engine) : clientLeft(reply) ? 'cancelled' : 'refused';
+  const ending =
+    dispatch && replica
+      ? endingAtEngine(reply, replica.engine, dispatch.bill)
+      : clientLeft(reply)
+        ? 'cancelled'
+        : 'refused';
   const usage = dispatch && (replica ? usageOf(reply, ending, dispatch.bill) : usageOfUnsent(ending, dispatch));
   const { firstTokenEpochMs } = reply.meter;
 
@@ -90,16 +95,19 @@ function clientLeft({ details }: Reply): boolean {
   return details === '' || /^(downstream_|http2\.|codec_error)/.test(details);
 }
 
-function endingAtEngine(reply: Reply, engine: string | undefined): Ending {
+function endingAtEngine(reply: Reply, engine: string | undefined, { api, isStreamed }: Bill): Ending {
   const { status, details, isWhole, meter } = reply;
-  if (meter.failure !== undefined)
-    return endingOfError(statusOfFailedResponse(meter.failure, engine, meter.brokenAfter !== 0));
+  if (meter.errorStatus === 500 && meter.failure !== undefined)
+    return endingOfError(statusOfStreamError(meter.failure, { engine, api, events: meter.brokenAfter ?? 0 }));
   if (meter.errorStatus !== undefined) return endingOfError(meter.errorStatus);
   if (meter.brokenAfter !== undefined) return 'engine_broke';
   // Many clients hang up on reading [DONE], before the reply's last byte.
   if (meter.done) return 'completed';
   if (details === 'via_upstream' && status !== 200) return endingOfError(status);
   if (details === 'via_upstream') return isWhole ? 'completed' : 'cancelled';
+  // vLLM drops a stream of Responses that it has opened if it then finds fault with the request.
+  const mayBeBadRequest = engine === 'vllm' && api === 'responses' && isStreamed && !meter.progress;
+  if (mayBeBadRequest && details.startsWith('upstream_reset_after_response_started')) return 'rejected';
   if (details.startsWith('upstream_reset')) return 'engine_broke';
   if (details === 'upstream_per_try_idle_timeout' && !meter.progress) return 'engine_silent';
   if (details.includes('timeout')) return 'timed_out';
@@ -124,7 +132,11 @@ function usageOf(reply: Reply, ending: Ending, { api, promptTokens, isStreamed }
   if (api === 'count_tokens') return undefined;
   // SGLang counts no prompt for a request that it has thrown out of its batch.
   if (meter.usage?.promptTokens === 0 && meter.usage.completionTokens > 0)
-    return { ...meter.usage, promptTokens, estimated: true };
+    return {
+      ...meter.usage,
+      promptTokens: Math.max(promptTokens, meter.openingUsage?.promptTokens ?? 0),
+      estimated: true,
+    };
   if (meter.usage) return meter.usage;
   const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);
   if (!engineWorked) return undefined;

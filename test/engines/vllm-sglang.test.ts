@@ -149,12 +149,18 @@ describe.runIf(enginesPython).each(engines)(
       );
     });
 
-    test("a client's mistake on a streamed response is not the replica's fault", async () => {
-      for (const mistake of [{ top_p: 5 }, { input: longText('long').repeat(20) }]) {
-        const response = await gateway.post('/v1/responses', { model: 'm', input: question, stream: true, ...mistake });
-        await response.text();
-        expect(await gateway.recordOf(response)).toMatchObject({ ending: 'rejected' });
-      }
+    const format = { type: 'json_schema', name: 'x', schema: { type: 'zz' } };
+    const emptyReply = { type: 'message', id: 'm', status: 'completed', role: 'assistant', content: [] };
+    test.each([
+      ['a bad top_p', '/v1/responses', { input: question, top_p: 5 }],
+      ['too long a prompt', '/v1/responses', { input: longText('long').repeat(20) }],
+      ['a bad schema', '/v1/responses', { input: question, text: { format } }],
+      ['a bad schema', '/v1/messages', { ...chat, output_config: { format } }],
+      ...(engine === 'vllm' ? [['an empty earlier reply', '/v1/responses', { input: [emptyReply] }]] : []),
+    ])("%s in a stream of %s is not the replica's fault", async (_, path, fields) => {
+      const response = await gateway.post(path, { model: 'm', stream: true, ...fields });
+      await response.text().catch(() => 'vLLM cuts some of them');
+      expect(await gateway.recordOf(response)).toMatchObject({ ending: 'rejected' });
     });
 
     test.runIf(engine === 'sglang')("it is told the band, or takes a response for the default band's", async () => {

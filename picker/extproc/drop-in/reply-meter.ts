@@ -113,7 +113,8 @@ export class StreamMeter implements ReplyMeter {
 
   #readData(line: Buffer): Buffer {
     const [{ seen }, text] = [this, line.toString('utf8', 5).trim()];
-    const data = event.safeParse(parseJson(text)).data;
+    const json = parseJson(text);
+    const data = event.safeParse(json).data;
     if (text === '[DONE]' || lastEvents.includes(data?.type ?? '')) seen.done = true;
     if (!data) return line;
     const counts = data.usage ?? data.response?.usage;
@@ -123,7 +124,8 @@ export class StreamMeter implements ReplyMeter {
     if (data.error || data.object === 'error' || ['error', 'response.failed'].includes(data.type)) {
       seen.error_status = data.error?.code ?? data.code ?? statusOfType.get(data.error?.type) ?? 500;
       seen.broken_after = this.#events;
-      if (data.type === 'response.failed') seen.failure = JSON.stringify(data.response?.error ?? {});
+      if (!isChatLike(this.route.api))
+        seen.failure = JSON.stringify((data.response ?? holder.parse(json))?.error ?? {});
     } else if (
       isChatLike(this.route.api) ? !counts || data.choices.length > 0 : /(?<!^message_)delta$/.test(data.type)
     ) {

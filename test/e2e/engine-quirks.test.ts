@@ -1,8 +1,9 @@
-// Where SGLang's replies differ from what they mean. The scripts follow those of a real SGLang 1.0.1.
+// Where an engine's reply differs from what it means. The scripts follow those of SGLang 1.0.1 and vLLM 0.32.0.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
-import { failedResponse } from '../harness/named-streams.js';
+import { failedResponse, namedEvent } from '../harness/named-streams.js';
 import { json, ScriptedEngine, startStream } from '../harness/scripted-engine.js';
+import { StreamReader } from '../harness/streams.js';
 
 let engine: ScriptedEngine;
 let gateway: Gateway;
@@ -14,7 +15,7 @@ beforeAll(async () => {
     endpoints: [{ url: engine.url, id: name, engine: kind, priority_scheduling: true }],
   });
   gateway = await Gateway.start({
-    models: [modelOf('m', 'sglang'), modelOf('untroubled', 'sglang'), modelOf('other', 'vllm')],
+    models: [modelOf('m', 'sglang'), modelOf('untroubled', 'sglang'), modelOf('other', 'vllm'), modelOf('v', 'vllm')],
   });
 });
 afterAll(() => Promise.all([gateway.stop(), engine.stop()]));
@@ -43,10 +44,23 @@ test.each([
     'engine_busy',
   ],
   ['a fault after output', 'm', failedResponse('CUDA error', { deltas: 2 }), 'engine_error'],
+  ['a bad schema, after a stray token', 'm', failedResponse('Failed to compile', { deltas: 1 }), 'rejected'],
   ['words that the client chose', 'm', failedResponse('Bad schema: The request queue is full.'), 'rejected'],
   ['an error too long to read', 'm', failedResponse('x'.repeat(100_000)), 'rejected'],
   ["another engine's fault before output", 'other', failedResponse('CUDA error'), 'engine_error'],
   ['a code for a bad request', 'other', failedResponse('No.', { code: 'invalid_prompt' }), 'rejected'],
+  [
+    'a tool call that cannot be parsed',
+    'm',
+    failedResponse('No.', { code: 'malformed_tool_call', deltas: 2 }),
+    'rejected',
+  ],
+  [
+    'events without names',
+    'other',
+    failedResponse('No.', { code: 'invalid_prompt' }).replace(/^event: .*\n/gm, ''),
+    'rejected',
+  ],
   ['a code for a rate limit', 'other', failedResponse('No.', { code: 'rate_limit_exceeded' }), 'engine_busy'],
 ])('a response that fails with %s', async (_, model, text, ending) => {
   expect(await recordOfStream(text, '/v1/responses', { model })).toMatchObject({ ending });
@@ -72,7 +86,7 @@ test('a stream that is evicted is charged an estimate of the prompt that SGLang 
   });
 });
 
-test("on Messages it is told the band in a header, and on no route the client's", async () => {
+test("on Messages SGLang is told the band in a header, and on no route the client's", async () => {
   engine.script = json(200, {});
   const sent = async (path: string) => {
     await gateway.post(path, { model: 'm' }, { headers: { 'x-override-priority': '999', 'x-override-rid': 'mine' } });
@@ -82,4 +96,40 @@ test("on Messages it is told the band in a header, and on no route the client's"
     [['x-override-priority', '200']],
     [],
   ]);
+});
+
+test.each([
+  [400, 'rejected'],
+  [500, 'engine_error'],
+])("vLLM's garbled error on Messages is read for the %i inside it", async (code, ending) => {
+  const message = `2 validation errors for ChatCompletionStreamResponse\nmodel\n  Field required [type=missing, input_value={'error': {'message': 'Gr...am': None, 'code': ${code}}}, input_type=dict]`;
+  const text = namedEvent('error', { error: { type: 'internal_error', message } });
+  expect(await recordOfStream(text, '/v1/messages', { model: 'v' })).toMatchObject({ ending });
+});
+
+test.each([
+  ['before any output has a bad request', 0, 'rejected'],
+  ['later has broken', 1, 'engine_broke'],
+])('a vLLM that drops a stream of Responses %s', async (_, deltas, ending) => {
+  let drop;
+  engine.script = (response) => {
+    startStream(response).write(
+      namedEvent('response.created') + namedEvent('response.output_text.delta').repeat(deltas),
+    );
+    drop = () => response.destroy();
+  };
+  const reader = new StreamReader(await gateway.post('/v1/responses', { model: 'v', stream: true }));
+  await reader.readEvents(1 + deltas);
+  drop();
+  expect(await gateway.recordOf(reader.response)).toMatchObject({ ending });
+  await reader.leave();
+});
+
+test.each([
+  ["'ResponseOutputRefusal' object has no attribute 'text'", 400],
+  ['list index out of range', 400],
+  ["'NoneType' object has no attribute 'shape'", 500],
+])("vLLM's 500 with %j becomes %i", async (message, status) => {
+  engine.script = json(500, { error: { message } });
+  expect((await gateway.post('/v1/responses', { model: 'other' })).status).toBe(status);
 });

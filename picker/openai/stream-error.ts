@@ -1,0 +1,32 @@
+// The errors of Responses and Messages streams carry no status, and the engines lose the one that they had.
+import { z } from 'zod';
+import { parseJson } from '../../common/json.js';
+
+/** Why SGLang sheds a request, which is a 503 on its other routes. An error may quote the client, but not at its start. */
+export const sglangIsBusy =
+  /^(503: )?(The request queue is full|The request is aborted by a higher priority|Request (waiting|running) timeout reached)/;
+
+/** vLLM fails to translate a chat's error for Messages, and quotes the end of it. */
+const vllmHidesBadRequest = /^\d+ validation errors? for ChatCompletionStreamResponse[^]*'code': 400\}\}/;
+
+const fields = z.object({ code: z.string().catch(''), message: z.string().catch('') }).catch({ code: '', message: '' });
+
+interface Stream {
+  readonly engine: string | undefined;
+  readonly api: string;
+  /** Those of output that came before the error. */
+  readonly events: number;
+}
+
+/** The status that an error, as JSON, stands for if it gives none. */
+export function statusOfStreamError(error: string, { engine, api, events }: Stream): number {
+  const { code, message } = fields.parse(parseJson(error));
+  if (code === 'rate_limit_exceeded') return 429;
+  // A prompt can make the model write a tool call that cannot be parsed.
+  if (/^invalid_|^context_length_exceeded$|_tool_call$/.test(code)) return 400;
+  if (engine === 'vllm' && vllmHidesBadRequest.test(message)) return 400;
+  if (engine !== 'sglang' || api !== 'responses') return 500;
+  if (sglangIsBusy.test(message)) return 503;
+  // It checks a request once the stream has begun, may send one stray token, and calls any mistake a `server_error`.
+  return events > 1 ? 500 : 400;
+}
