@@ -37,12 +37,7 @@ export function outcomeOfReport({
 }: Report): Outcome {
   const { key, keyId, model, band, queueMs, dispatch } = note;
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
-  const ending =
-    dispatch && replica
-      ? endingAtEngine(reply, replica.engine, dispatch.bill)
-      : clientLeft(reply)
-        ? 'cancelled'
-        : 'refused';
+  const ending = dispatch && replica ? endingAtEngine(reply, replica.engine, dispatch.bill) : endingAtGateway(reply);
   const usage = dispatch && (replica ? usageOf(reply, ending, dispatch.bill) : usageOfUnsent(ending, dispatch));
   const { firstTokenEpochMs } = reply.meter;
 
@@ -91,12 +86,14 @@ export function outcomeOfPrefill({
 }
 
 /** A client that is cut off for a bad HTTP/2 frame has left too. One that closes its stream without an error gets no details. */
-function clientLeft({ details }: Reply): boolean {
-  return details === '' || /^(downstream_|http2\.|codec_error)/.test(details);
+function endingAtGateway({ details }: Reply): Ending {
+  const clientLeft = details === '' || /^(downstream_|http2\.|codec_error)/.test(details);
+  return clientLeft ? 'cancelled' : 'refused';
 }
 
 function endingAtEngine(reply: Reply, engine: string | undefined, { api, isStreamed }: Bill): Ending {
   const { status, details, isWhole, meter } = reply;
+  // The meters say 500 for an error in which they find no status.
   if (meter.errorStatus === 500 && meter.failure !== undefined)
     return endingOfError(statusOfStreamError(meter.failure, { engine, api, events: meter.brokenAfter ?? 0 }));
   if (meter.errorStatus !== undefined) return endingOfError(meter.errorStatus);
@@ -111,7 +108,7 @@ function endingAtEngine(reply: Reply, engine: string | undefined, { api, isStrea
   if (details.startsWith('upstream_reset')) return 'engine_broke';
   if (details === 'upstream_per_try_idle_timeout' && !meter.progress) return 'engine_silent';
   if (details.includes('timeout')) return 'timed_out';
-  return clientLeft(reply) ? 'cancelled' : 'refused';
+  return endingAtGateway(reply);
 }
 
 export function endingOfError(status: number): Ending {
