@@ -105,13 +105,7 @@ describe.runIf(enginesPython).each(engines)(
     async function chargedExactly<Data>(send: () => Promise<{ data: Data; response: Response }>) {
       const counters = async () => {
         const text = await (await fetch(`${replica.url}/metrics`)).text();
-        // SGLang has a series for streams and one for other replies, each from its first request on.
-        return ['prompt', 'generation'].map((kind) =>
-          [...text.matchAll(new RegExp(`^${engine}:${kind}_tokens_total.* (\\S+)$`, 'gm'))].reduce(
-            (sum, [, count]) => sum + Number(count),
-            0,
-          ),
-        );
+        return ['prompt', 'generation'].map((kind) => sumOfSeries(text, `${engine}:${kind}_tokens_total`));
       };
       const before = await counters();
       const { data, response } = await send();
