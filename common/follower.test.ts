@@ -9,17 +9,19 @@ import { expect, onTestFinished, test } from 'vitest';
 import { freeAddress } from '../deploy/local/ports.js';
 import { EndpointFeed, PlacedSchema } from '../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 import { scratchFolder } from '../test/harness/command.js';
-import { underEpoch } from './epoch.js';
 import { Follower } from './follower.js';
 import { acceptorOf, linkOptions, listen, serviceDefinition } from './grpc.js';
 import { packagePath } from './package.js';
+import { underTerm } from './term.js';
 
 const patiently = { timeout: 60_000 };
+const [ours, another] = ['store_0123456789ab', 'store_ffffffffffff'];
 
 /** A control that says these numbers to whoever calls, and keeps the stream open. */
-async function leader(address, epoch: number, versions: number[]) {
-  const [server, seen] = [new Server(linkOptions), { calls: 0, messages: 0 }];
-  const watch = underEpoch(epoch, (stream) => {
+async function leader(address, epoch: number, versions: number[], storeId = ours) {
+  const [server, seen] = [new Server(linkOptions), { calls: 0, messages: 0, refused: [] }];
+  const refusalOf = (theirs) => (theirs === storeId ? undefined : (seen.refused.push(theirs), 'not ours'));
+  const watch = underTerm({ epoch, storeId, refusalOf }, (stream) => {
     seen.calls++;
     stream.on('data', () => seen.messages++);
     for (const version of versions) stream.write(create(PlacedSchema, { version }));
@@ -91,4 +93,24 @@ test('after a restart it still refuses a lower epoch, and says so once', async (
   await expect.poll(() => old.calls, patiently).toBeGreaterThan(2);
   expect([heard, old.messages]).toEqual([[], 0]);
   expect(logs).toMatchObject([{ epoch: 1, fix: expect.stringContaining('epoch.json') }]);
+});
+
+test("it stays with its first leader's store, although another's leader has a higher epoch", async () => {
+  const [first, second] = [await freeAddress(), await freeAddress()];
+  const own = await leader(first, 1, [10]);
+  const { heard, storedEpoch } = await follow([first, second], {});
+  await expect.poll(() => heard, patiently).toEqual([10]);
+  const foreign = await leader(second, 2, [20], another);
+  await expect.poll(() => foreign.refused.slice(0, 2), patiently).toEqual([ours, ours]);
+  expect([heard, storedEpoch(), own.calls]).toEqual([[10], 1, 1]);
+});
+
+test('after a restart it still names its store, and passes on why it is refused', async () => {
+  const address = await freeAddress();
+  const foreign = await leader(address, 1, [20], another);
+  const prepare = (file: string) =>
+    cpSync(packagePath('test/fixtures/formats/followed-store-1.json'), join(file, '../followed-store.json'));
+  const { heard, failures } = await follow([address], { prepare });
+  await expect.poll(() => failures[0], patiently).toContain('not ours');
+  expect([heard, foreign.refused[0]]).toEqual([[], ours]);
 });

@@ -1,20 +1,21 @@
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DescMessage, DescMethodBiDiStreaming } from '@bufbuild/protobuf';
 import { z } from 'zod';
 import { type Address, formatAddress } from './address.js';
 import type { MutualTls } from './config/schema.js';
-import { epochHeader } from './epoch.js';
 import { messageOf } from './errors.js';
 import { type Conversation, converse } from './grpc-client.js';
 import type { Logger } from './logging.js';
 import { Serial } from './serial.js';
 import { StateFile } from './state-file.js';
+import { epochHeader, storeHeader, storeIdPattern } from './term.js';
 
 interface Parts {
   readonly addresses: readonly Address[];
   readonly tls: MutualTls | undefined;
-  /** Where the highest epoch is kept. */
+  /** Where the highest epoch is kept, and the store that it belongs to. */
   readonly folder: string;
   readonly log: Logger;
 }
@@ -36,9 +37,22 @@ const firstPauseMs = 100;
 const lookoutMs = 1000;
 const headerLimitMs = 10_000;
 
-/** Calls every control, and converses with the one that has the highest epoch. It never goes back to a lower one. */
+function storeFileIn(folder: string): StateFile<{ store: string }> {
+  return new StateFile(join(folder, 'followed-store.json'), 1, z.object({ store: z.string().regex(storeIdPattern) }));
+}
+
+/** The follower in this folder will belong to the store of the next leader that it meets. */
+export function leaveStore(folder: string): Promise<void> {
+  return rm(storeFileIn(folder).path, { force: true });
+}
+
+/**
+ * Calls every control, and converses with the one that has the highest epoch. It never goes back to a lower one. It belongs to
+ * its first leader's store, and says so in each call, so that the leader of another store refuses it.
+ */
 export class Follower {
   #epoch = 0;
+  #storeId: string | undefined;
   /** Aborted when the epoch rises. */
   #term = new AbortController();
   readonly #file: StateFile<{ epoch: number }>;
@@ -57,6 +71,11 @@ export class Follower {
     } catch (error) {
       parts.log.error({ cause: messageOf(error) }, 'the last epoch is not known, so any leader is followed');
     }
+    try {
+      follower.#storeId = (await storeFileIn(parts.folder).read())?.store;
+    } catch (error) {
+      parts.log.error({ cause: messageOf(error) }, "the store is not known, so any store's leader is followed");
+    }
     return follower;
   }
 
@@ -72,8 +91,12 @@ export class Follower {
       for (let pauseMs = firstPauseMs; !signal?.aborted; pauseMs = Math.min(2 * pauseMs, maxPauseMs)) {
         const attempt = { startMs: performance.now(), hasTalked: false };
         try {
-          await converse({ address, tls }, method, async (stream) => {
-            const term = this.#accept(address, Number(await stream.header(epochHeader, headerLimitMs)));
+          const named = this.#storeId;
+          const headers: Record<string, string> = named === undefined ? {} : { [storeHeader]: named };
+          await converse({ address, tls, headers }, method, async (stream) => {
+            const theirs = await stream.headers(headerLimitMs);
+            if (named === undefined) this.#join(address, String(theirs[storeHeader]));
+            const term = this.#accept(address, Number(theirs[epochHeader]));
             failing.delete(address);
             attempt.hasTalked = true;
             await turns.run(() => (term.aborted || signal?.aborted ? undefined : talkDuring(term, stream, talk)));
@@ -88,6 +111,17 @@ export class Follower {
       }
     };
     await Promise.all(addresses.map(keepCalling));
+  }
+
+  /** Another leader may have answered since the call, which named no store. */
+  #join(address: Address, store: string): void {
+    if (store === this.#storeId || !storeIdPattern.test(store)) return;
+    if (this.#storeId !== undefined) throw new Error(`${formatAddress(address)} leads another store`);
+    this.#storeId = store;
+    const { folder, log } = this.parts;
+    this.#writes
+      .run(() => storeFileIn(folder).write({ store }))
+      .catch((error: unknown) => log.error({ cause: messageOf(error) }, "cannot keep the store's id on disk"));
   }
 
   #accept(address: Address, epoch: number): AbortSignal {

@@ -12,7 +12,7 @@ import {
   type MessageShape,
   toBinary,
 } from '@bufbuild/protobuf';
-import { ChannelCredentials, Client, type Metadata } from '@grpc/grpc-js';
+import { ChannelCredentials, Client, Metadata } from '@grpc/grpc-js';
 import { type Address, formatAddress } from './address.js';
 import { asBuffer } from './bytes.js';
 import type { MutualTls } from './config/schema.js';
@@ -71,18 +71,19 @@ export interface Conversation<Sent extends DescMessage, Received extends DescMes
   end(): void;
   /** Breaks the stream off, without waiting for the other side. */
   cancel(): void;
-  /** One of the other side's headers. Call it before anything is awaited. It rejects if the stream breaks or the time is up. */
-  header(name: string, limitMs: number): Promise<string | undefined>;
+  /** The other side's. Call it before anything is awaited. It rejects if the stream breaks or the time is up. */
+  headers(limitMs: number): Promise<Record<string, string | Buffer | undefined>>;
 }
 
 interface Callee {
   readonly address: Address;
   readonly tls: MutualTls | undefined;
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 /** Holds one stream, on a connection of its own, for as long as `talk` runs. */
 export async function converse<Sent extends DescMessage, Received extends DescMessage>(
-  { address, tls }: Callee,
+  { address, tls, headers = {} }: Callee,
   method: DescMethodBiDiStreaming<Sent, Received>,
   talk: (conversation: Conversation<Sent, Received>) => Promise<void>,
 ): Promise<void> {
@@ -94,6 +95,7 @@ export async function converse<Sent extends DescMessage, Received extends DescMe
     pathOf(method),
     (message: MessageInitShape<Sent>) => asBuffer(toBinary(method.input, create(method.input, message))),
     (bytes) => fromBinary(method.output, bytes, { readUnknownFields: false }),
+    Metadata.fromHttp2Headers(headers),
   );
   try {
     await talk({
@@ -103,14 +105,14 @@ export async function converse<Sent extends DescMessage, Received extends DescMe
       },
       end: () => void stream.end(),
       cancel: () => stream.cancel(),
-      async header(name, limitMs) {
+      async headers(limitMs) {
         const signal = AbortSignal.timeout(limitMs);
         const [metadata] = (await once(stream, 'metadata', { signal }).catch((error: unknown) => {
           throw signal.aborted
             ? new Error(`${formatAddress(address)} gave no answer within ${limitMs / 1000} s`)
             : error;
         })) as [Metadata];
-        return metadata.get(name)[0]?.toString();
+        return metadata.getMap();
       },
     });
   } finally {

@@ -7,6 +7,8 @@ import type { AdminListener } from './api/listener.js';
 import { leaderApi } from './api/server.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { Election } from './election/election.js';
+import { Lineage } from './election/lineage.js';
+import { Standbys } from './election/standbys.js';
 import { startFleet } from './fleet/services.js';
 import { registerLeaderMetrics } from './leader-metrics.js';
 import { Publisher } from './link/publisher.js';
@@ -43,19 +45,23 @@ export async function lead(given: Parts): Promise<Leader> {
   const publisher = new Publisher({ store, roster, history, metrics, log });
 
   const { epoch } = election;
-  const fleet = await startFleet({ ...given, epoch, isStoreUp: () => publisher.isStoreUp && election.isLeaseHeld });
-  registerLeaderMetrics(metrics, { catalog, fleet, publisher, roster });
+  const lineage = await Lineage.open({ epoch, store, log });
+  const standbys = new Standbys({ store, catalog, controlId: election.leader, log });
+  const isStoreUp = (): boolean => publisher.isStoreUp && election.isLeaseHeld;
+  const fleet = await startFleet({ ...given, term: lineage, isStoreUp });
+  registerLeaderMetrics(metrics, { catalog, fleet, publisher, roster, standbys });
 
   const tenancy = new Tenancy({ store, catalog, publish: (version) => publisher.publish(version) });
   const entrance = new Entrance({ store, tenancy, catalog });
-  const parts = { ...given, tenancy, entrance, fleet, publisher, roster, history };
+  const parts = { ...given, tenancy, entrance, fleet, publisher, roster, history, lineage, standbys };
   const api = await leaderApi(parts);
-  const link = await new LinkService(parts, publisher).listen(config.control, fleet, epoch);
+  const link = await new LinkService(parts, publisher).listen(config.control, fleet, lineage);
   admin.serve(api);
   void keepTidy(store, () => catalog.config.store.retention.ms, log);
+  void standbys.keepReviewing();
   void keepLiftingThrottles(store, tenancy);
   setInterval(() => history.sample(fleet.feed.observations, Date.now()), 1000).unref();
-  log.info({ epoch }, 'control is the leader');
+  log.info({ epoch, store_id: lineage.storeId }, 'control is the leader');
 
   return {
     async stop() {

@@ -15,7 +15,8 @@ import { standbyApi } from './api/server.js';
 import { Catalog } from './catalog/catalog.js';
 import { Candidate } from './election/candidate.js';
 import { Election } from './election/election.js';
-import { holdPorts } from './election/standby.js';
+import { holdPorts } from './election/held-ports.js';
+import { reportAsStandby } from './election/standbys.js';
 import { loadAuthority } from './fleet/certificates.js';
 import { lead, type Leader } from './leader.js';
 import { ControlMetrics } from './metrics.js';
@@ -81,7 +82,10 @@ async function run(options: Options): Promise<void> {
       await loadAuthority(config.tls);
       const freePorts = await holdPorts(config);
       await open('standby');
+      const standingBy = new AbortController();
+      void reportAsStandby({ store, catalog, controlId: candidate.id }, standingBy.signal);
       await election.waitToLead();
+      standingBy.abort();
       await freePorts();
     }
     const start = async (): Promise<void> => {

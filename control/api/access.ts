@@ -44,7 +44,7 @@ const inApi: Readonly<Record<Access, readonly string[]>> = {
   ],
   // With these one can run a program on a node, read every hash, or keep a way in after one's account has gone.
   'admin-token': [
-    ...['PUT /models', 'DELETE /models', 'POST /join-tokens', 'GET /backup', 'POST /restore'],
+    ...['PUT /models', 'DELETE /models', 'POST /join-tokens', 'GET /backup', 'POST /restore', 'POST /inherit'],
     ...['GET /tokens', 'POST /tokens', 'DELETE /tokens', 'POST /setup-link'],
   ],
 };

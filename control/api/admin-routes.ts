@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { version as release } from '../../common/package.js';
 import { staffRoles } from '../../common/staff-roles.js';
@@ -8,6 +9,9 @@ import * as shapes from './shapes.js';
 
 const tags = ['administration'];
 
+/** The status is wanted most when the database is down or frozen. */
+const storeWaitMs = 3000;
+
 const auditQuery = z.strictObject({
   limit: z.coerce.number().pipe(z.int().min(1).max(10_000)).default(100),
   before: z.coerce.number().pipe(z.int().min(1)).optional().describe("An entry's id, for the next page."),
@@ -16,13 +20,13 @@ const auditQuery = z.strictObject({
   target: term.optional().describe('An id, or a path with all that is below it.'),
 });
 
-export function adminRoutes(api: Api, { store, tokens, roster, election }: ApiParts): void {
+export function adminRoutes(api: Api, { store, tokens, roster, election, lineage, standbys }: ApiParts): void {
   api.get(
     '/status',
     {
       schema: {
         tags,
-        summary: 'Show the leader, the store and the connected pickers.',
+        summary: 'Show the leader, its standbys, the store and the connected pickers.',
         response: shapes.answers(shapes.status),
       },
     },
@@ -31,7 +35,13 @@ export function adminRoutes(api: Api, { store, tokens, roster, election }: ApiPa
       leader: election.leader,
       epoch: election.epoch,
       store: store.name,
-      tenancy_version: await store.tables.scopes.version(),
+      store_id: lineage.storeId,
+      tenancy_version: await Promise.race([
+        store.tables.scopes.version().catch(() => null),
+        sleep(storeWaitMs, null, { ref: false }),
+      ]),
+      foreign_stores: lineage.foreignStores,
+      standbys: standbys.present.map(({ id, release, differsIn }) => ({ id, release, differs_in: differsIn })),
       missing_pickers: roster.missingIds,
       pickers: roster.sessions.map(({ id, release, appliedVersion }) => ({
         id,

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
+import { storeIdPattern } from '../../common/term.js';
 import { AdminError } from '../errors.js';
 import { restore } from '../tenancy/restore.js';
 import { flag } from './inputs.js';
@@ -15,7 +16,15 @@ const maxLineLength = 256 * 2 ** 20;
 /** Both hold a transaction while they stream, which on the embedded store holds up everything else. */
 const silenceLimitMs = 60_000;
 
-export function backupRoutes(api: Api, { store, publisher, fleet }: ApiParts): void {
+export function backupRoutes(api: Api, { store, publisher, fleet, lineage }: ApiParts): void {
+  /** The nodes of an inherited store have not been able to report, so the fleet must be waiting for them before any is let in. */
+  const admitInherited = async (reload?: () => Promise<void>): Promise<void> => {
+    fleet.watch.awaitNodes();
+    await reload?.();
+    await fleet.reconciler.runRound();
+    await lineage.load();
+  };
+
   api.get(
     '/backup',
     {
@@ -51,10 +60,35 @@ export function backupRoutes(api: Api, { store, publisher, fleet }: ApiParts): v
     async ({ actor, query, raw, socket }) => {
       socket.setTimeout(silenceLimitMs, () => socket.destroy());
       const { rows, version, warnings } = await restore(store, actor, linesOf(raw), query.replace);
-      await Promise.all([fleet.inventory.load(), fleet.deployments.load()]);
-      await fleet.profiles.load();
-      await fleet.reconciler.runRound();
+      await admitInherited(async () => {
+        await Promise.all([fleet.inventory.load(), fleet.deployments.load()]);
+        await fleet.profiles.load();
+      });
       return { rows, warnings: [...warnings, ...(await publisher.publish(version))] };
+    },
+  );
+
+  const named = z.strictObject({
+    store_id: z.string().regex(storeIdPattern, "expected a store's id, as `llmgw-ctl status` shows it"),
+  });
+  api.post(
+    '/inherit',
+    {
+      schema: {
+        tags,
+        summary:
+          "Take on another store's pickers and agents, without its contents. The pickers drop that store's keys.",
+        body: named,
+        response: shapes.answers(named),
+      },
+    },
+    async ({ actor, body }) => {
+      await store.write(async ({ storeIds, audit }) => {
+        await storeIds.inherit(body.store_id);
+        await audit.add([{ actor, action: 'store.inherit', target: body.store_id }]);
+      });
+      await admitInherited();
+      return body;
     },
   );
 }

@@ -13,6 +13,8 @@ import type { AdminTokens } from '../accounts/tokens.js';
 import type { User } from '../accounts/user.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Election } from '../election/election.js';
+import type { Lineage } from '../election/lineage.js';
+import type { Standbys } from '../election/standbys.js';
 import type { Fleet } from '../fleet/services.js';
 import type { Publisher } from '../link/publisher.js';
 import type { Roster } from '../link/roster.js';
@@ -27,6 +29,8 @@ export interface ApiParts {
   readonly catalog: Catalog;
   readonly store: Store;
   readonly election: Election;
+  readonly lineage: Lineage;
+  readonly standbys: Standbys;
   readonly tenancy: Tenancy;
   readonly fleet: Fleet;
   readonly tokens: AdminTokens;

@@ -127,7 +127,18 @@ export const status = z.object({
   leader: z.string().describe('The id of the control that answers.'),
   epoch: z.int(),
   store: z.string(),
-  tenancy_version: z.int(),
+  store_id: z.string(),
+  tenancy_version: z.int().nullable().describe('Null while the store does not answer.'),
+  foreign_stores: z
+    .array(z.string())
+    .describe('The ids of other stores, whose pickers or agents call and are refused.'),
+  standbys: z.array(
+    z.object({
+      id: z.string(),
+      release: z.string(),
+      differs_in: z.array(z.string()).describe("The settings in which its config is not the leader's."),
+    }),
+  ),
   pickers: z.array(z.object({ id: z.string(), release: z.string(), tenancy_version: count })),
   missing_pickers: z
     .array(z.string())

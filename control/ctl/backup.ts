@@ -50,6 +50,14 @@ export function addBackupCommands(program: Command, context: Context): void {
       const restored = await client.call<Reply<'restored'>>('POST', '/restore', { upload, query: { replace } });
       context.print(restored, () => `Restored ${restored.rows} rows.`);
     });
+
+  program
+    .command('inherit')
+    .description("Take on another store's pickers and agents when there is no backup of it. Its keys stop working.")
+    .argument('<store>', 'its id, from `foreign_stores` in `status`')
+    .action((store_id: string) =>
+      context.run(['POST', '/inherit', { json: { store_id } }], () => `Those of ${store_id} may follow now.`),
+    );
 }
 
 async function isGzip(file: string): Promise<boolean> {

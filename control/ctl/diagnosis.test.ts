@@ -8,11 +8,13 @@ const node = (id, changes = {}) => ({
   ...{ gpus: [gpu()], ports: [port()], ...changes },
 });
 
+const standby = { id: 'c2', release: '1.0', differs_in: [] };
+
 function findings({ status = {}, fleet = {}, third = {} }) {
   const pickers = [{ id: 'p1', release: '1.0' }];
   const [nodes, models] = [[node('n1'), node('n2'), node('n3', third)], [{ name: 'm', state: 'complete' }]];
   return diagnoseCluster(
-    { release: '1.0', pickers, missing_pickers: [], ...status },
+    { release: '1.0', pickers, missing_pickers: [], foreign_stores: [], standbys: [standby], ...status },
     { frozen: null, nodes, models, ...fleet },
   ).map(({ result, subject, detail }) => `${result} ${subject}: ${detail}`);
 }
@@ -27,6 +29,12 @@ test.for([
   [{ status: { pickers: [] } }, 'error pickers: none is connected to control'],
   [{ status: { missing_pickers: ['p2'] } }, 'warning picker p2: it went without a goodbye'],
   [{ status: { pickers: [{ id: 'p1', release: '0.9' }] } }, 'warning picker p1: it runs 0.9, and control 1.0'],
+  [{ status: { foreign_stores: ['store_1'] } }, 'error store: the pickers or agents of store_1 are refused'],
+  [{ status: { standbys: [{ ...standby, release: '0.9' }] } }, 'warning standby c2: it runs 0.9, and the leader 1.0'],
+  [
+    { status: { standbys: [{ ...standby, differs_in: ['models'] }] } },
+    'warning standby c2: its config differs in models',
+  ],
   [{ fleet: { frozen: 'mass_loss' } }, 'error placement: frozen: too many nodes are silent'],
   [{ fleet: { models: [{ ...blocked, ready: 1 }] } }, 'warning model m: blocked, with 1 of 2 replicas ready: no room'],
   [{ fleet: { models: [{ ...blocked, ready: 0 }] } }, 'error model m: blocked, with 0 of 2 replicas ready: no room'],

@@ -3,6 +3,7 @@ import { type Diagnosis, failure, failureFrom, fine, warning } from '../../commo
 import { unknownFabric } from '../../common/fleet/names.js';
 import { groupBy } from '../../common/group-by.js';
 import type { Reply } from '../api/replies.js';
+import { foreignStoreFix } from '../election/lineage.js';
 import { holdNotes } from '../reconcile/hold.js';
 import type { Standing } from './leader-watch.js';
 
@@ -15,8 +16,8 @@ export function diagnoseControls(controls: readonly { url: string; standing: Sta
   const found = controls.map(({ url, standing }) => diagnoseStanding(url, standing));
   const epochs = new Set(controls.flatMap(({ standing }) => (standing.role === 'leader' ? standing.epoch : [])));
   if (epochs.size < 2) return found;
-  const detail = `${epochs.size} lead at once, so their databases differ; pickers and agents follow the one that began last`;
-  return [...found, failure('controls', detail, 'stop the one with the wrong `store.url`, and then restart the other')];
+  const detail = `${epochs.size} lead at once, so their databases differ; each has only its own store's pickers and agents`;
+  return [...found, failure('controls', detail, 'stop the one with the wrong `store.url`')];
 }
 
 function diagnoseStanding(url: string, standing: Standing): Diagnosis {
@@ -45,10 +46,25 @@ export function diagnoseCluster(status: Reply<'status'>, { frozen, nodes, models
     ...(frozen
       ? [failureFrom('placement', `frozen: ${holdNotes[frozen]}`, 'it goes on by itself when that ends')]
       : []),
+    ...diagnoseLeadership(status),
     ...orFine([...diagnosePickers(status)], 'pickers', status.pickers.length, 'connected'),
     ...orFine(ofNodes, 'nodes', nodes.length, 'reporting'),
     ...orFine(models.flatMap(diagnoseModel), 'models', models.length, 'as configured'),
   ];
+}
+
+function* diagnoseLeadership({ foreign_stores, standbys, release }: Reply<'status'>): Iterable<Diagnosis> {
+  for (const id of foreign_stores)
+    yield failure('store', `the pickers or agents of ${id} are refused`, foreignStoreFix(id));
+  for (const { id, release: own, differs_in } of standbys) {
+    if (own !== release) yield warning(`standby ${id}`, `it runs ${own}, and the leader ${release}`, upgrade);
+    if (differs_in.length > 0)
+      yield warning(
+        `standby ${id}`,
+        `its config differs in ${differs_in.join(', ')}`,
+        'give every control the same file',
+      );
+  }
 }
 
 function* diagnosePickers({ pickers, missing_pickers, release }: Reply<'status'>): Iterable<Diagnosis> {

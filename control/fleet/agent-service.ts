@@ -2,12 +2,12 @@ import { X509Certificate } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { type sendUnaryData, Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
-import { underEpoch } from '../../common/epoch.js';
 import { messageOf } from '../../common/errors.js';
 import { idPattern } from '../../common/fleet/names.js';
 import { acceptorOf, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import type { Logger } from '../../common/logging.js';
 import { commonNameOf, fingerprintOf, isNodeCertificate } from '../../common/pki/identity.js';
+import { type Term, underTerm } from '../../common/term.js';
 import {
   AgentLink,
   type AgentMessage,
@@ -46,9 +46,9 @@ export class AgentService {
   constructor(private readonly parts: Parts) {}
 
   /** With TLS, a client without a node's certificate is given a server of its own, on which it can only enrol. */
-  async listen({ agent_listen, tls }: Config, epoch: number): Promise<void> {
+  async listen({ agent_listen, tls }: Config, term: Term): Promise<void> {
     const forNodes = new Server(linkOptions);
-    forNodes.addService(serviceDefinition(AgentLink), { connect: underEpoch(epoch, this.#serve.bind(this)) });
+    forNodes.addService(serviceDefinition(AgentLink), { connect: underTerm(term, this.#serve.bind(this)) });
     const forStrangers = new Server({
       'grpc.max_receive_message_length': 2 ** 20,
       'grpc.max_connection_age_ms': 30_000,

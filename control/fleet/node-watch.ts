@@ -19,6 +19,11 @@ export class NodeWatch {
     this.#brake = new Brake(fleetTimeMs(), parts.expectedNodes);
   }
 
+  /** Begins the grace anew, as after a restart. */
+  awaitNodes(): void {
+    this.#brake.restart(fleetTimeMs());
+  }
+
   /** Call it in every round. */
   review(settings: FleetConfig, isStoreUp: boolean): void {
     const { inventory, log } = this.parts;

@@ -1,6 +1,7 @@
 // Wires the parts that run the fleet.
 import type { Config } from '../../common/config/schema.js';
 import type { Logger } from '../../common/logging.js';
+import type { Term } from '../../common/term.js';
 import { Benches } from '../capacity/benches.js';
 import { CapacityProfiles } from '../capacity/capacity-profiles.js';
 import { Scaling } from '../capacity/scaling.js';
@@ -41,7 +42,7 @@ interface Parts {
   readonly store: Store;
   readonly metrics: ControlMetrics;
   readonly expectedNodes: number;
-  readonly epoch: number;
+  readonly term: Term;
   /** Also false once the lease may have run out. No agent gets a command while it is false. */
   readonly isStoreUp: () => boolean;
   readonly log: Logger;
@@ -77,7 +78,7 @@ export async function startFleet(parts: Parts): Promise<Fleet> {
   const lifetimeMs = (): number => catalog.config.fleet.certificate_lifetime.ms;
   const certificates = await Certificates.open({ tls: config.tls, lifetimeMs, store, log });
   const caches = new CacheFeed();
-  await new AgentService({ inventory, catalog, certificates, caches, onNews, log }).listen(config, parts.epoch);
+  await new AgentService({ inventory, catalog, certificates, caches, onNews, log }).listen(config, parts.term);
   const benches = new Benches({ profiles, scaling, reconciler, feed, log });
   return {
     config,

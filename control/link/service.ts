@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
-import { underEpoch } from '../../common/epoch.js';
 import { acceptorOf, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
+import { type Term, underTerm } from '../../common/term.js';
 import { readSegment } from '../../common/usage-record.js';
 import { CacheFeed as CacheService } from '../../proto/gen/llmgw/v1/cache_feed_pb.js';
 import { EndpointFeed as FeedService } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
@@ -30,14 +30,14 @@ export class LinkService {
   async listen(
     config: Config['control'],
     { feed, caches }: { feed: EndpointFeed; caches: CacheFeed },
-    epoch: number,
+    term: Term,
   ): Promise<Server> {
     const { store, roster, log } = this.parts;
     for (const id of await store.tables.pickers.connectedIds()) roster.miss(id);
     const server = new Server(linkOptions);
-    server.addService(serviceDefinition(PickerLink), { connect: underEpoch(epoch, this.#serve.bind(this)) });
-    server.addService(serviceDefinition(FeedService), { watch: underEpoch(epoch, feed.serve.bind(feed)) });
-    server.addService(serviceDefinition(CacheService), { watchCaches: underEpoch(epoch, caches.serve.bind(caches)) });
+    server.addService(serviceDefinition(PickerLink), { connect: underTerm(term, this.#serve.bind(this)) });
+    server.addService(serviceDefinition(FeedService), { watch: underTerm(term, feed.serve.bind(feed)) });
+    server.addService(serviceDefinition(CacheService), { watchCaches: underTerm(term, caches.serve.bind(caches)) });
     await listen(acceptorOf(server), 'control.listen', { ...config, log });
     void this.#keepUp();
     return server;

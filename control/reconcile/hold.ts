@@ -29,9 +29,13 @@ export class Brake {
 
   /** `expectedNodes` is for a first start, when no node is known yet. */
   constructor(
-    private readonly startedAtMs: number,
+    private startedAtMs: number,
     private readonly expectedNodes: number,
   ) {}
+
+  restart(nowMs: number): void {
+    this.startedAtMs = nowMs;
+  }
 
   holdOf({ nowMs, isStoreUp, isStoreBlank, settings, nodes }: Situation): Hold | undefined {
     if (!isStoreUp) return 'store_down';

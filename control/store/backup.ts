@@ -4,9 +4,11 @@ import { sql } from 'kysely';
 import { z } from 'zod';
 import { messageOf, UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
+import { storeIdPattern } from '../../common/term.js';
 import { AdminError } from '../errors.js';
 import { refuseIfNewer, schemaVersion } from './migrations.js';
 import { type Database, rowsOf } from './schema.js';
+import { StoreIdTable } from './store-ids.js';
 
 const tables = [
   'scopes',
@@ -29,6 +31,7 @@ const neverKept = ['sessions', 'links'];
 const rowsPerLine = 1000;
 
 const header = z.object({ llmgw_backup: z.int().min(1) });
+const origin = z.object({ store_ids: z.array(z.string().regex(storeIdPattern)).max(10_000).default([]) });
 const marker = z.union([z.object({ table: z.enum(tables) }), z.object({ rows: z.int() })]);
 
 /** Its methods need a transaction. */
@@ -38,7 +41,7 @@ export class Backups {
   async *dump(): AsyncGenerator<string> {
     const line = (value: object): string => `${JSON.stringify(value)}\n`;
     let count = 0;
-    yield line({ llmgw_backup: schemaVersion, made_at: new Date() });
+    yield line({ llmgw_backup: schemaVersion, made_at: new Date(), store_ids: await new StoreIdTable(this.db).all() });
     for (const table of tables) {
       yield line({ table });
       await sql`declare backup cursor for select to_jsonb(t)::text as json from ${sql.table(table)} t`.execute(this.db);
@@ -60,7 +63,7 @@ export class Backups {
     return rows.length === 0;
   }
 
-  /** Replaces all that a backup holds, and returns the number of rows. */
+  /** Replaces all that a backup holds, inherits the stores that it is from, and returns the number of rows. */
   async load(lines: AsyncIterable<string>): Promise<number> {
     let [number, count] = [0, 0];
     let table: (typeof tables)[number] | undefined;
@@ -71,6 +74,9 @@ export class Backups {
         const format = header.safeParse(parseJson(line)).data?.llmgw_backup;
         if (format === undefined) throw invalid('this is not a backup of llmgw');
         refuseIfNewer('the backup', format);
+        const ids = origin.safeParse(parseJson(line)).data?.store_ids;
+        if (!ids) throw invalid('line 1 of the backup is damaged');
+        for (const id of ids) await new StoreIdTable(this.db).inherit(id);
         await sql`truncate ${sql.join([...tables, ...neverKept].map((name) => sql.table(name)))}`.execute(this.db);
       } else if (table && line.startsWith('[')) {
         const { rows } = await sql`insert into ${sql.table(table)} select * from ${rowsOf(table, line)} returning 1`

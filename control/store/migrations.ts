@@ -188,6 +188,19 @@ const migrations: readonly (readonly string[])[] = [
        record jsonb not null
      )`,
   ],
+  [
+    `create table store_ids (
+       id text primary key,
+       is_own boolean not null
+     )`,
+    `insert into store_ids values ('store_' || right(gen_random_uuid()::text, 12), true)`,
+    `create table standbys (
+       control text primary key,
+       release text not null,
+       digests jsonb not null,
+       seen_at timestamptz not null
+     )`,
+  ],
 ];
 
 export const schemaVersion = migrations.length;

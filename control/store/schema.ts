@@ -60,6 +60,8 @@ export interface Schema {
   capacity_profiles: { model: string; profile: string; record: unknown };
   leader: { epoch: string; control: string; folder_lock: string; expires_at: Date };
   root_tokens: { control: string; sha256: string; created_at: Generated<Date> };
+  store_ids: { id: string; is_own: boolean };
+  standbys: { control: string; release: string; digests: Readonly<Record<string, string>>; seen_at: Date };
 }
 
 export type Database = Kysely<Schema>;

@@ -13,6 +13,8 @@ import { RootTokenTable } from './root-tokens.js';
 import type { Database } from './schema.js';
 import { ScopeTable } from './scopes.js';
 import { SettingsTable } from './settings.js';
+import { StandbyTable } from './standbys.js';
+import { StoreIdTable } from './store-ids.js';
 import { TokenTable } from './tokens.js';
 import { UsageReports } from './usage-reports.js';
 import { UsageTables } from './usage.js';
@@ -25,6 +27,8 @@ export class Tables {
   readonly audit: AuditTable;
   readonly tokens: TokenTable;
   readonly rootTokens: RootTokenTable;
+  readonly storeIds: StoreIdTable;
+  readonly standbys: StandbyTable;
   readonly users: UserTables;
   readonly links: LinkTable;
   readonly settings: SettingsTable;
@@ -39,6 +43,8 @@ export class Tables {
     this.audit = new AuditTable(db);
     this.tokens = new TokenTable(db);
     this.rootTokens = new RootTokenTable(db);
+    this.storeIds = new StoreIdTable(db);
+    this.standbys = new StandbyTable(db);
     this.users = new UserTables(db);
     this.links = new LinkTable(db);
     this.settings = new SettingsTable(db);

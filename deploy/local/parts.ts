@@ -42,7 +42,12 @@ export function pickerUrl({ metrics_listen }: PickerPorts): string {
   return `http://${formatAddress(locally(metrics_listen))}`;
 }
 
-export function pickerPart({ config, configFile, dataDir, auth, redis, peers }: Setup, ports: PickerPorts): Part {
+export function pickerFolder({ dataDir }: Setup, { name }: PickerPorts): string {
+  return join(dataDir, name);
+}
+
+export function pickerPart(setup: Setup, ports: PickerPorts): Part {
+  const { config, configFile, auth, redis, peers } = setup;
   const { picker, control } = config;
   return {
     about: {
@@ -55,7 +60,7 @@ export function pickerPart({ config, configFile, dataDir, auth, redis, peers }: 
     args: [
       '--no-memory-reducer', // See picker/v8.ts.
       packagePath('dist/picker/main.js'),
-      ...['--config', configFile, '--data-dir', join(dataDir, ports.name)],
+      ...['--config', configFile, '--data-dir', pickerFolder(setup, ports)],
       ...['--control', (picker.control ?? [locally(control.listen)]).map(formatAddress).join()],
       ...(peers ? ['--peers', peers.map(formatAddress).join()] : []),
       ...(auth ? [] : ['--no-auth']),

@@ -6,6 +6,7 @@ import { missingOnHost } from '../../common/config/host-checks.js';
 import { loadConfig } from '../../common/config/load.js';
 import { UnavailableError, UserError } from '../../common/errors.js';
 import { lockFolder } from '../../common/folder-lock.js';
+import { leaveStore } from '../../common/follower.js';
 import { createLogger, type Logger } from '../../common/logging.js';
 import { findEnvoy } from '../../envoy/binary.js';
 import { renderBootstrap } from '../../envoy/bootstrap.js';
@@ -16,7 +17,16 @@ import { FirstKey } from './first-key.js';
 import { writeConfig } from './generated-config.js';
 import { answers } from './local-call.js';
 import { forgetOtherNodes, type NodeKind, prepareNodes } from './local-nodes.js';
-import { agentPart, controlPart, envoyPart, pickerPart, pickerUrl, type Setup, stopEnginesCommand } from './parts.js';
+import {
+  agentPart,
+  controlPart,
+  envoyPart,
+  pickerFolder,
+  pickerPart,
+  pickerUrl,
+  type Setup,
+  stopEnginesCommand,
+} from './parts.js';
 import { awaitModels } from './placed-models.js';
 import { choosePorts, type Ports } from './ports.js';
 import { Supervisor } from './supervisor.js';
@@ -99,6 +109,10 @@ async function startParts(
   const { config, dataDir, nodes, pickers } = setup;
   const bootstrap = join(dataDir, 'envoy.yaml');
   await writeFile(bootstrap, renderBootstrap(config));
+  // They have one control, and so belong to whichever store it is given.
+  await Promise.all(
+    [...nodes.map(({ workDir }) => workDir), ...pickers.map((one) => pickerFolder(setup, one))].map(leaveStore),
+  );
   // Agents start first, so that they stop last and control does not see its fleet vanish.
   for (const node of nodes) await supervisor.start(agentPart(node));
   const control = supervisor.start(controlPart(setup)).then(

@@ -144,6 +144,22 @@ groups:
           summary: 'There is not exactly one leader among the controls.'
           runbook: docs/runbook.md#llmgwnoleader
 
+      - alert: LlmgwStandbyCutOff
+        expr: count(llmgw_control_leader == 0) > sum(llmgw_control_standbys) and sum(llmgw_control_leader) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A standby control runs, but could not take over.'
+          runbook: docs/runbook.md#llmgwstandbycutoff
+
+      - alert: LlmgwControlsDiffer
+        expr: max by (setting) (llmgw_control_differing_standbys) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The controls differ in {{ $labels.setting }}.'
+          runbook: docs/runbook.md#llmgwcontrolsdiffer
+
       - alert: LlmgwPickerOutOfStep
         expr: max by (instance) (llmgw_control_connected) == 0 and on () sum(llmgw_control_leader) == 1
         for: 5m

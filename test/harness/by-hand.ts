@@ -1,8 +1,10 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
 import { formatAddress } from '../../common/address.js';
 import { adminAccessFile } from '../../common/admin-access.js';
+import { demoNodes, writeDemoHardware } from '../../deploy/local/demo-fleet.js';
 import { freeAddress } from '../../deploy/local/ports.js';
 import { findEnvoy } from '../../envoy/binary.js';
 import { Admin } from './admin.js';
@@ -109,6 +111,26 @@ export class ByHand {
       ...flags,
     ];
     return this.#ready(`picker-${i}`, Command.llmgw('llmgw-picker', args));
+  }
+
+  agentFlags(name: string): string[] {
+    return ['--server', this.controls.map(({ agents }) => agents).join(), '--work-dir', this.dataDirOf(name)];
+  }
+
+  /** The node `n-I`, with simulated H100s. It and its engines end with the test. */
+  async startAgent(i: number, firstPort = 18_000 + 200 * i): Promise<Command> {
+    const name = `n-${i}`;
+    const { discovery } = await writeDemoHardware(demoNodes[i], this.dataDirOf(`hardware-${i}`));
+    const file = join(this.folder.path, `${name}.yaml`);
+    const settings = { node_id: name, discovery, port_range: [firstPort, firstPort + 199], stop_timeout: '1s' };
+    writeFileSync(file, stringify(settings));
+    const agent = Command.llmgw('llmgw-agent', ['--config', file, ...this.agentFlags(name)]);
+    onTestFinished(async () => {
+      await agent.stop();
+      await Command.llmgw('llmgw-agent', ['stop-engines', '--work-dir', this.dataDirOf(name)]).exited;
+    });
+    await agent.until(() => agent.stderr.includes('registered with control'));
+    return agent;
   }
 
   async startEnvoy(): Promise<void> {

@@ -1,11 +1,9 @@
 // Two controls on real PostgreSQL and Redis, with real agents, pickers and Envoy.
 import { once } from 'node:events';
-import { rmSync, writeFileSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { stringify } from 'yaml';
-import { demoNodes, writeDemoHardware } from '../../deploy/local/demo-fleet.js';
 import { Admin, verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { enginesUnder, simModel, Traffic } from '../harness/cluster.js';
@@ -30,35 +28,19 @@ async function prepare(config: object, { lease = '10s', pickers = 1 } = {}) {
   /** One of the controls, or all, with the token of another. */
   const at = (admin: Admin, ...controls: number[]) =>
     new Admin({ ...admin.access, admin: controls.map((i) => `http://${stack.controls[i].admin}`).join() });
-  const agentFlags = (name: string) => [
-    ...['--server', stack.controls.map(({ agents }) => agents).join()],
-    ...['--work-dir', stack.dataDirOf(name)],
-  ];
-  const startAgent = async (i: number) => {
-    const [name, first] = [`n-${i}`, 18_000 + 200 * i];
-    const { discovery } = await writeDemoHardware(demoNodes[i], stack.dataDirOf(`hardware-${i}`));
-    const file = join(stack.folder.path, `${name}.yaml`);
-    writeFileSync(file, stringify({ node_id: name, discovery, port_range: [first, first + 199], stop_timeout: '1s' }));
-    const agent = Command.llmgw('llmgw-agent', ['--config', file, ...agentFlags(name)]);
-    onTestFinished(async () => {
-      await agent.stop();
-      await Command.llmgw('llmgw-agent', ['stop-engines', '--work-dir', stack.dataDirOf(name)]).exited;
-    });
-    await agent.until(() => agent.stderr.includes('registered with control'));
-  };
-  return { url, stack, get, roleOf, at, agentFlags, startAgent };
+  return { url, stack, get, roleOf, at };
 }
 
 const states = async (admin: Admin) => (await admin.call('GET', '/replicas')).map(({ state }) => state);
 
 test('killing or freezing the leader fails no request and restarts no engine, and the old one, resumed, changes nothing', async () => {
   const redis = await forThisTest(Redis.start());
-  const { url, stack, at, startAgent } = await prepare(
+  const { url, stack, at } = await prepare(
     { models: [simModel('m', 2)], redis: { url: redis.url, timeout: '3s' } },
     { pickers: 2 },
   );
   const admin = await stack.startAll();
-  await Promise.all([startAgent(0), startAgent(1)]);
+  await Promise.all([stack.startAgent(0), stack.startAgent(1)]);
   await expect.poll(() => states(admin), patiently).toEqual(['ready', 'ready']);
   await expect.poll(() => admin.call('GET', '/rollouts'), patiently).toMatchObject([{ state: 'complete' }]);
   const [key, doomed] = [await admin.createKey({ budget: 1e9 }), await admin.createKey()];
@@ -103,9 +85,9 @@ test('killing or freezing the leader fails no request and restarts no engine, an
 }, 240_000);
 
 test('a leader that cannot renew its lease feeds the pickers, and commands no agent until it can', async () => {
-  const { url, stack, roleOf, startAgent } = await prepare({ models: [simModel('m', 1)] }, { lease: '3s' });
+  const { url, stack, roleOf } = await prepare({ models: [simModel('m', 1)] }, { lease: '3s' });
   const admin = await stack.startControl();
-  await Promise.all([stack.startPicker(), startAgent(0)]);
+  await Promise.all([stack.startPicker(), stack.startAgent(0)]);
   await expect.poll(() => stack.metric('llmgw_endpoint_info'), patiently).toEqual([1]);
 
   // Only the renewal fails, so nothing but the lease holds the leader back.
@@ -192,12 +174,12 @@ test('with mTLS, a node enrols past a standby, and follows a failover', async ()
   for (const args of [['init-ca'], ['issue-server', '127.0.0.1']])
     await Command.llmgw('llmgw-ctl', ['cert', ...args, '--dir', pki.path]).exited;
   const tls = { ca: file('ca'), ca_key: file('ca-key'), cert: file('server'), key: file('server-key') };
-  const { stack, at, agentFlags } = await prepare({ tls }, { lease: '5m' });
+  const { stack, at } = await prepare({ tls }, { lease: '5m' });
   const admin = await stack.startControl(1);
   await stack.startControl(0);
 
   const { token } = await admin.json('nodes', 'join', 'new');
-  const agent = await forThisTest(Command.llmgw('llmgw-agent', agentFlags('new'), { LLMGW_JOIN_TOKEN: token }));
+  const agent = await forThisTest(Command.llmgw('llmgw-agent', stack.agentFlags('new'), { LLMGW_JOIN_TOKEN: token }));
   await agent.until(() => agent.stderr.includes('registered with control'));
   await stack.running.get('control-1').stop();
   await expect.poll(() => at(admin, 0).call('GET', '/nodes'), patiently).toMatchObject([{ id: 'new', state: 'ready' }]);

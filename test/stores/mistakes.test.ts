@@ -1,9 +1,7 @@
-// One host of several is set up wrongly, or the database is replaced under them.
+// One host of several is set up wrongly.
 import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { formatAddress } from '../../common/address.js';
-import { freeAddress } from '../../deploy/local/ports.js';
 import { verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { selfSigned } from '../harness/certificate.js';
@@ -65,31 +63,6 @@ test('when control returns with a certificate of another authority, the picker s
   serveWith(foreign);
   await stack.startControl();
   await expect.poll(log).toMatch(/self.signed certificate.*control cannot be reached/);
-});
-
-test('a restore to a new database, with control on ports that no picker calls, fails no request and loses no usage', async () => {
-  const { stack } = await prepare({});
-  const admin = await stack.startAll();
-  const key = await admin.createKey();
-  const serve = async () => expect(await verdictOf(stack.chat({}, key.sending))).toBe('served');
-  const [backup, database] = [join(stack.folder.path, 'backup'), ['--database', await postgres.createDatabase()]];
-  await serve();
-  await expect.poll(() => admin.usage()).toMatchObject({ requests: 1 });
-  expect((await admin.ctl('backup', backup)).code).toBe(0);
-
-  await stack.running.get('control')?.stop();
-  await serve();
-  rmSync(join(stack.dataDirOf('control'), 'last-store.json'));
-  const [link, agents] = [await freeAddress(), await freeAddress()].map(formatAddress);
-  await stack.startControl(0, [...database, '--listen', link, '--agent-listen', agents]);
-  await serve();
-  expect(await admin.ctl('restore', backup)).toMatchObject({ code: 0 });
-
-  await stack.running.get('control')?.stop();
-  await stack.startControl(0, database);
-  await expect.poll(() => stack.metric('llmgw_control_connected')).toEqual([1]);
-  await serve();
-  await expect.poll(() => admin.usage()).toMatchObject({ requests: 4 });
 });
 
 test("with a copy of a picker's data folder, both are counted and obey a revocation at once", async () => {

@@ -6,6 +6,7 @@ import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseConfig } from '../../common/config/load.js';
 import { packagePath } from '../../common/package.js';
+import { storeIdPattern } from '../../common/term.js';
 import { readSegment } from '../../common/usage-record.js';
 import { Passwords } from '../../control/accounts/passwords.js';
 import { CapacityProfiles } from '../../control/capacity/capacity-profiles.js';
@@ -102,7 +103,7 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
     expect((await report('aged')).requests).toBe(3);
   });
 
-  test.each([1, 2, 3, 4, 5])('a backup of format %i loads whole, and is written again the same', async (format) => {
+  test.each([1, 2, 3, 4, 5, 6])('a backup of format %i loads whole, and is written again the same', async (format) => {
     const lines = backupLines(format);
     await store.write(({ backups }) => backups.load(lines));
     expect(await report()).toMatchObject({ requests: 2, prompt_tokens: 12, completion_tokens: 20, units: 32 });
@@ -122,6 +123,15 @@ describe.each(['the embedded store', 'PostgreSQL'])('%s', (kind) => {
       );
     const isOfItsFormat = (line) => !line.table || lines.includes(JSON.stringify(line));
     expect(content(dumped).filter(isOfItsFormat)).toEqual(content(lines));
+  });
+
+  test('a restore keeps its own id and gains those in the backup, which it passes on to its own backups', async () => {
+    const [{ storeIds }, [id]] = [store.tables, JSON.parse(backupLines(6)[0]).store_ids];
+    const own = await storeIds.own();
+    await store.write(({ backups }) => backups.load(backupLines(6)));
+    await store.write(({ backups }) => backups.load(backupLines(5)));
+    const header = await store.read(async ({ backups }) => JSON.parse((await backups.dump().next()).value));
+    expect([await storeIds.own(), header.store_ids]).toEqual([own, [own, id].sort()]);
   });
 
   test('the capacity profile and the target in a backup of format 4 are read', async () => {
@@ -173,23 +183,28 @@ test.each([
   [2, 'drop table leader, root_tokens, capacity_profiles'],
   [3, 'drop table capacity_profiles'],
   [4, ''],
+  [5, ''],
 ])('a database of format %i is migrated with its rows', async (format, toItsFormat) => {
   const url = await postgres.createDatabase();
   const old = await Store.open({ url });
   await old.write(({ backups }) => backups.load(backupLines(format)));
+  const tokens = await old.tables.tokens.list();
   const [scopes, nodes] = [await old.tables.scopes.list({}), await old.tables.fleet.nodes()];
   await old.close();
   const toFormat4 = `drop table users, sessions, links, settings; alter table admin_tokens drop roles;
     alter table scopes drop throttle, drop owner_id`;
-  await query(url, `${toFormat4}; ${toItsFormat}; update llmgw_store set schema_version = ${format}`);
+  const undone = ['drop table store_ids, standbys', format < 5 ? toFormat4 : '', toItsFormat];
+  await query(url, `${undone.join(';')}; update llmgw_store set schema_version = ${format}`);
 
   const store = await Store.open({ url });
   onTestFinished(() => store.close());
   expect([await store.tables.scopes.list({}), await store.tables.fleet.nodes()]).toEqual([scopes, nodes]);
   expect(await store.lease.read()).toMatchObject({ epoch: 0, hasExpired: true });
   expect(scopes.length).toBeGreaterThan(0);
+  expect(await store.tables.storeIds.all()).toEqual([expect.stringMatching(storeIdPattern)]);
   expect(await store.tables.fleet.capacityProfiles()).toHaveLength(format < 4 ? 0 : 1);
-  expect(await store.tables.tokens.list()).toMatchObject([{ name: 'ci', roles: ['admin'] }]);
+  expect(await store.tables.tokens.list()).toEqual(tokens);
+  expect(tokens[0]).toMatchObject({ name: 'ci', roles: ['admin'] });
 });
 
 test("the embedded store's files are PostgreSQL 19's; a PGlite with another version would need a migration", () => {

@@ -125,6 +125,43 @@ tests:
               summary: 'There is not exactly one leader among the controls.'
               runbook: docs/runbook.md#llmgwnoleader
 
+  - name: LlmgwStandbyCutOff fires for a standby that the leader does not see, but not while none can lead
+    interval: 1m
+    input_series:
+      - series: llmgw_control_leader{instance="c1"}
+        values: 1x19 0x10
+      - series: llmgw_control_leader{instance="c2"}
+        values: 0x30
+      - series: llmgw_control_standbys{instance="c1"}
+        values: 1x9 0x20
+    alert_rule_test:
+      - { alertname: LlmgwStandbyCutOff, eval_time: 9m, exp_alerts: [] }
+      - alertname: LlmgwStandbyCutOff
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: 'A standby control runs, but could not take over.'
+              runbook: docs/runbook.md#llmgwstandbycutoff
+      - { alertname: LlmgwStandbyCutOff, eval_time: 29m, exp_alerts: [] }
+
+  - name: LlmgwControlsDiffer does not fire while a change is rolled out
+    interval: 1m
+    input_series:
+      - series: llmgw_control_differing_standbys{instance="c1", setting="router"}
+        values: 0 1x7 0x20
+      - series: llmgw_control_differing_standbys{instance="c1", setting="models"}
+        values: 0x4 1x20
+    alert_rule_test:
+      - { alertname: LlmgwControlsDiffer, eval_time: 8m, exp_alerts: [] }
+      - alertname: LlmgwControlsDiffer
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, setting: models }
+            exp_annotations:
+              summary: 'The controls differ in models.'
+              runbook: docs/runbook.md#llmgwcontrolsdiffer
+
   - name: LlmgwPickerOutOfStep fires only while there is a leader
     interval: 1m
     input_series:
