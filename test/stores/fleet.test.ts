@@ -9,6 +9,9 @@ test('while PostgreSQL is down, replicas serve and a dead one is withdrawn, and 
   const { admin, gateway } = cluster;
   await postgres.kill();
   await expect.poll(async () => (await admin.call('GET', '/fleet')).frozen).toBe('store_down');
+  expect((await admin.ctl('status')).stdout).toMatch(
+    /the store does not answer[^]*frozen \(store_down\)[^]*6 of 6 report/,
+  );
   expect((await admin.send('POST', '/nodes/a-01/cordon')).status).toBe(503);
   expect(await cluster.stateOf('a-01')).toBe('ready');
 
