@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { type ServiceError, status } from '@grpc/grpc-js';
 import { Causes } from '../../common/causes.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
@@ -38,10 +40,14 @@ type Stream = Conversation<typeof AgentMessageSchema, typeof ControlMessageSchem
 /** At the start, control may only be a few seconds behind. */
 const patienceMs = 15_000;
 
+/** Longer than any agent takes to find a new leader. */
+const giveWayMs = 5000;
+
 /** The agent's one stream to the leading control. While it is down, the engines go on as they are. */
 export class ControlLink {
   #stream: Stream | undefined;
   #commandsSeen = 0;
+  #wasRefused = false;
   #sentFacts: NodeFacts | undefined;
   readonly #complaints = new Causes();
   #quietUntilMs = performance.now() + patienceMs;
@@ -51,7 +57,7 @@ export class ControlLink {
   run(): Promise<void> {
     return this.parts.follower.follow({
       method: AgentLink.method.connect,
-      talk: (stream) => this.#talk(stream),
+      talk: (stream) => this.#talkInTurn(stream),
       onFailure: (cause) => this.#complain(cause),
       maxPauseMs: 1000,
     });
@@ -59,6 +65,15 @@ export class ControlLink {
 
   report(): void {
     this.#stream?.send({ message: { case: 'report', value: this.#nextReport() } });
+  }
+
+  /** Of two agents with one id, a new leader takes the first that registers. That must be the one that had the node. */
+  async #talkInTurn(stream: Stream): Promise<void> {
+    if (this.#wasRefused) await sleep(giveWayMs);
+    await this.#talk(stream).catch((error: unknown) => {
+      this.#wasRefused ||= (error as ServiceError).code === status.PERMISSION_DENIED;
+      throw error;
+    });
   }
 
   async #talk(stream: Stream): Promise<void> {
@@ -77,7 +92,7 @@ export class ControlLink {
             clearInterval(heartbeat);
             heartbeat = setInterval(() => this.report(), message.value.heartbeatMs);
             this.#complaints.clear();
-            this.#quietUntilMs = 0;
+            [this.#quietUntilMs, this.#wasRefused] = [0, false];
             continue;
           case 'question':
             void answer(message.value, this.parts).then((reply) =>

@@ -143,7 +143,7 @@ export class AgentService {
     if (areTwo)
       this.parts.log.error(
         { node: id },
-        'two agents have one `node_id`; stop the wrong one, or a failover may give it the node',
+        'two agents have one `node_id`; stop the wrong one, or it may take the node while the other restarts',
       );
   }
 

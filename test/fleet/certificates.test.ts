@@ -2,6 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { parseAddress } from '../../common/address.js';
@@ -13,6 +14,7 @@ import { ByHand } from '../harness/by-hand.js';
 import { simModel } from '../harness/cluster.js';
 import { Command, scratchFolder } from '../harness/command.js';
 import { forThisTest } from '../harness/lifetime.js';
+import { sendSignal } from '../harness/signal.js';
 
 const [pki, foreign] = [scratchFolder(), scratchFolder()];
 const filesOf = (name, { path } = pki) => ({
@@ -163,7 +165,7 @@ test('a token enrols one node, whose certificate then renews itself, until the n
   expect(second.stderr + stack.running.get('control').stderr).not.toContain(token);
 }, 120_000);
 
-test("a second agent with the same id is refused, even on a copy of the first's folder", async () => {
+test("a second agent with the same id is refused, even on a copy of the first's folder, and by the next leader too", async () => {
   const file = join(stack.folder.path, 'twin.yaml');
   writeFileSync(file, stringify({ tls: filesOf('n-1') }));
   const first = await agent('twin-1', ['--config', file]);
@@ -173,4 +175,12 @@ test("a second agent with the same id is refused, even on a copy of the first's 
   await second.until(() => second.stderr.includes('another agent is connected as `n-1`'));
   expect([registrations(first), registrations(second)]).toEqual([1, 0]);
   await expect.poll(() => stack.running.get('control').stderr).toMatch(/"node":"n-1".*two agents have one/);
+
+  // Held up for a moment, the first still wins the race to a new leader.
+  await stack.kill('control');
+  sendSignal(first.pid, 'SIGSTOP');
+  admin = await stack.startControl();
+  await sleep(2000);
+  sendSignal(first.pid, 'SIGCONT');
+  await expect.poll(() => [registrations(first), registrations(second)]).toEqual([2, 0]);
 });
