@@ -103,6 +103,7 @@ export function billFor(
     cacheDecision,
     price: served.price,
     promptTokens: request.estimatedPromptTokens,
+    batch: request.sequences > 1 ? { prompts: request.prompts, sequences: request.sequences } : undefined,
     isHeld,
     isStreamed: request.streamed,
     isPrefilled,

@@ -25,6 +25,7 @@ export interface InferenceRequest {
   /** Whether it holds inline images, audio or files. */
   readonly hasMedia: boolean;
   readonly estimatedPromptTokens: number;
+  readonly prompts: number;
   /** Its prompts times its choices. */
   readonly sequences: number;
   /** For each sequence. Engines differ on which of two caps counts, so this is the larger. */
@@ -118,6 +119,7 @@ export function readRequest(
     hasMedia: scan.members.some(({ contents }) => contents.media > 0),
     estimatedPromptTokens:
       api === 'count_tokens' ? 0 : estimatePromptTokens(scan.members, prompts, inheritedTokens(storage?.previousId)),
+    prompts,
     sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), largestCount),
     maxOutputTokens: capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined,
     prefix: prefixKeyOf(

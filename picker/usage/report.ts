@@ -1,5 +1,6 @@
 // From what was seen of a request to its outcome. Nothing beyond this file knows Envoy's words for how a request ends.
 import { generates } from '../../common/envoy-contract.js';
+import { maxCount } from '../../common/usage-record.js';
 import { statusOfStreamError } from '../openai/stream-error.js';
 import type { Ending } from './ending.js';
 import type { MeterReading } from './meter-reading.js';
@@ -38,7 +39,8 @@ export function outcomeOfReport({
   const { key, keyId, model, band, queueMs, dispatch } = note;
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
   const ending = dispatch && replica ? endingAtEngine(reply, replica.engine, dispatch.bill) : endingAtGateway(reply);
-  const usage = dispatch && (replica ? usageOf(reply, ending, dispatch.bill) : usageOfUnsent(ending, dispatch));
+  const usage =
+    dispatch && (replica ? usageOf(reply, ending, replica.engine, dispatch.bill) : usageOfUnsent(ending, dispatch));
   const { firstTokenEpochMs } = reply.meter;
 
   return {
@@ -124,8 +126,8 @@ export function usageOfUnsent(ending: Ending, { bill, prefillCachedTokens = 0 }:
 }
 
 /** A request is charged for what an engine did for it: the engine's own count if that came, or else an estimate. */
-function usageOf(reply: Reply, ending: Ending, { api, promptTokens, isStreamed }: Bill): Usage | undefined {
-  const { meter, bodyBytes } = reply;
+function usageOf(reply: Reply, ending: Ending, engine: string | undefined, bill: Bill): Usage | undefined {
+  const [{ meter, bodyBytes }, { api, promptTokens, isStreamed, batch }] = [reply, bill];
   if (api === 'count_tokens') return undefined;
   // SGLang counts no prompt for a request that it has thrown out of its batch.
   if (meter.usage?.promptTokens === 0 && meter.usage.completionTokens > 0)
@@ -134,17 +136,29 @@ function usageOf(reply: Reply, ending: Ending, { api, promptTokens, isStreamed }
       promptTokens: Math.max(promptTokens, meter.openingUsage?.promptTokens ?? 0),
       estimated: true,
     };
+  // llama.cpp counts only one of a request's sequences. On Messages it makes only one.
+  if (meter.usage && batch && engine === 'llamacpp' && generates(api) && api !== 'messages') {
+    const one = meter.usage;
+    const completionTokens = streamedTokens(reply, api) ?? one.completionTokens * batch.sequences;
+    return {
+      ...one,
+      promptTokens: Math.max(one.promptTokens, batch.prompts > 1 ? promptTokens : 0),
+      completionTokens: Math.min(maxCount, Math.max(one.completionTokens, completionTokens)),
+      estimated: true,
+    };
+  }
   if (meter.usage) return meter.usage;
   const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);
   if (!engineWorked) return undefined;
 
-  let completionTokens = 0;
-  if (meter.progress) {
-    // An event is about one token, but a chat opens with one that holds only the role.
-    const events = meter.brokenAfter ?? Math.round((meter.progress.events * bodyBytes) / meter.progress.bytes);
-    completionTokens = Math.max(0, events - (api === 'chat' ? 1 : 0));
-  } else if (reply.status === 200 && generates(api) && !isStreamed) {
-    completionTokens = Math.ceil(bodyBytes / 4);
-  }
+  const isWholeText = reply.status === 200 && generates(api) && !isStreamed;
+  const completionTokens = streamedTokens(reply, api) ?? (isWholeText ? Math.ceil(bodyBytes / 4) : 0);
   return { promptTokens, cachedTokens: 0, ...meter.openingUsage, completionTokens, estimated: true };
+}
+
+/** An event is about one token, but a chat opens with one that holds only the role. */
+function streamedTokens({ meter: { progress, brokenAfter }, bodyBytes }: Reply, api: string): number | undefined {
+  if (!progress) return undefined;
+  const events = brokenAfter ?? Math.round((progress.events * bodyBytes) / progress.bytes);
+  return Math.max(0, events - (api === 'chat' ? 1 : 0));
 }

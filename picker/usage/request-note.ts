@@ -13,6 +13,8 @@ const bill = z.object({
   price: z.object({ input: z.number(), cached: z.number(), output: z.number() }),
   /** An estimate. */
   promptTokens: z.number(),
+  /** Only if it asks for more than one sequence. */
+  batch: z.object({ prompts: z.number(), sequences: z.number() }).optional(),
   isHeld: z.boolean(),
   isStreamed: z.boolean().optional(),
   /** The picker has had a replica read the prompt. */

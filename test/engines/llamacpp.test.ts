@@ -104,6 +104,24 @@ describe("the official client is served, and the token metrics equal the engine'
   });
 });
 
+describe.each([false, true])('where llama.cpp counts one sequence of several (streamed: %s)', (stream) => {
+  const prompt = ['Hello', ...['a', 'b', 'c'].map((letter) => letter.repeat(400))];
+  test.each([
+    ['a batch of prompts', '/v1/completions', { prompt }, 301],
+    ['two completions', '/v1/completions', { prompt: 'Hello', n: 2 }, 5],
+    ['two choices of a chat', '/v1/chat/completions', { ...chat, n: 2 }, 11],
+  ])('%s is charged near what it generated', async (_, path, fields, leastPromptTokens) => {
+    const generated = async () => (await chatEngine.metrics()).get('llamacpp:tokens_predicted_total') ?? NaN;
+    const before = await generated();
+    const response = await gateway.post(path, { model: 'tiny', ...fields, stream, max_tokens: 100 });
+    await response.text();
+    const record = await gateway.recordOf(response);
+    expect(record).toMatchObject({ ending: 'completed', estimated: true });
+    expect(record.prompt_tokens).toBeGreaterThanOrEqual(leastPromptTokens);
+    expect(Math.abs(record.completion_tokens / ((await generated()) - before) - 1)).toBeLessThan(0.15);
+  });
+});
+
 test('`n_predict` cannot outrun `max_tokens`', async () => {
   const reply = await client.chat.completions.create({ ...chat, max_tokens: 2, n_predict: 9 });
   expect(reply.usage?.completion_tokens).toBe(2);
