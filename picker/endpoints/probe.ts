@@ -5,7 +5,7 @@ export type Probe =
   | { readonly kind: 'metrics'; readonly text: string }
   /** The engine is there, but its metrics are not. */
   | { readonly kind: 'no-metrics'; readonly cause: string }
-  /** It takes no connection, or answers on none. */
+  /** It takes no connection, answers on none, or says that it cannot serve yet. */
   | { readonly kind: 'refused'; readonly cause: string };
 
 const maxBytes = 16 * 2 ** 20;
@@ -39,17 +39,26 @@ function fetchText(url: string, apiKey: string | undefined): Promise<Probe> {
 
     const headers = apiKey === undefined ? {} : { authorization: `Bearer ${apiKey}` };
     const request = get(url, { agent: false, headers }, (response) => {
-      if (response.statusCode !== 200) fail(`status ${response.statusCode ?? 0}`);
+      const { statusCode = 0 } = response;
+      if (statusCode !== 200 && statusCode !== 503) fail(`status ${statusCode}`);
       const chunks: Buffer[] = [];
       let bytes = 0;
       response.on('data', (chunk: Buffer) => {
         chunks.push(chunk);
         if ((bytes += chunk.length) > maxBytes) fail('more than 16 MiB');
       });
-      response.on('end', () => finish({ kind: 'metrics', text: Buffer.concat(chunks).toString('latin1') }));
+      response.on('end', () => finish(probeOf(statusCode, Buffer.concat(chunks).toString('latin1'))));
       response.on('error', () => fail('the reply was cut short'));
     });
     request.on('socket', (socket) => socket.on('connect', () => (connected = true)));
     request.on('error', (error) => fail(codeOf(error) ?? error.message));
   });
+}
+
+/** llama.cpp opens its port before it has read its model, and answers so on every route until it has. */
+function probeOf(status: number, text: string): Probe {
+  if (status === 200) return { kind: 'metrics', text };
+  return text.includes('"Loading model"')
+    ? { kind: 'refused', cause: 'it is loading its model' }
+    : { kind: 'no-metrics', cause: `status ${status}` };
 }
