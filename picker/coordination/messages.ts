@@ -62,6 +62,7 @@ const forCoordinator = z.discriminatedUnion('kind', [
     kind: z.literal('outcome'),
     replica: z.object({ id: z.string(), address: z.string() }).optional(),
     ending: z.enum(endings),
+    keyId: z.string().optional(),
     charge: charge.optional(),
     usedTokens: z.number(),
   }),

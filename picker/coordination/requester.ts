@@ -80,12 +80,13 @@ export class Requester {
   }
 
   /** The request may have been another picker's. */
-  report({ model, replica, ending, charge, usage }: Pick<Outcome, Reported>): void {
+  report({ model, replica, ending, keyId, charge, usage }: Pick<Outcome, Reported>): void {
     if (!replica && !charge) return;
     this.coordinatorOf(model).send({
       kind: 'outcome',
       replica: replica && { id: replica.id, address: replica.address },
       ending,
+      keyId,
       charge,
       usedTokens: (usage?.promptTokens ?? 0) + (usage?.completionTokens ?? 0),
     });
@@ -180,4 +181,4 @@ export class Requester {
   }
 }
 
-type Reported = 'model' | 'replica' | 'ending' | 'charge' | 'usage';
+type Reported = 'model' | 'replica' | 'ending' | 'keyId' | 'charge' | 'usage';

@@ -55,7 +55,7 @@ export class Session {
       case 'outcome': {
         const replica = message.replica && fleet.replica(message.replica.id);
         // The id may have passed to another engine since.
-        if (replica?.address === message.replica?.address) replica?.ended(message.ending);
+        if (replica?.address === message.replica?.address) replica?.ended(message.ending, message.keyId);
         if (message.charge) dispatcher.settle(message.charge, message.usedTokens);
         break;
       }

@@ -43,6 +43,30 @@ describe('health', () => {
     expect(health.levelAt(clock.nowMs())).toBe('healthy');
   });
 
+  test.each([
+    ['of its only client', 'a A A A', 'open'],
+    ['of one client, after another was served', 'b A A A A A', 'ready'],
+    ['of one client, between its own successes', 'b a a A A A', 'ready'],
+    ['of one client, long after another was served', 'b . a A A A', 'open'],
+    ['of two clients', 'b A B A A', 'open'],
+    ['of one client, after those of two were followed by a success', 'A B b A A A', 'ready'],
+  ])('the server errors %s', (_, steps, condition) => {
+    const { clock, replica, health } = setUp();
+    // A small letter is a client's success, a capital its error, and a dot half a minute.
+    for (const step of steps.split(' ')) {
+      if (step === '.') clock.advance(30_000);
+      else replica.ended(/[a-z]/.test(step) ? 'completed' : 'engine_error', step.toLowerCase());
+    }
+    expect(health.condition).toBe(condition);
+  });
+
+  test("one client's broken connections open the breaker, whoever else was served", () => {
+    const { replica, health } = setUp();
+    replica.ended('completed', 'b');
+    for (let i = 0; i < 3; i++) replica.ended('engine_broke', 'a');
+    expect(health.condition).toBe('open');
+  });
+
   test('a cooldown ends by itself', () => {
     const { clock, health } = setUp();
     health.coolDown();

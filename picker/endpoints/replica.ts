@@ -4,6 +4,7 @@ import { type Health, type HealthPolicy, ReplicaHealth } from './health.js';
 import { ReplicaLoad } from './load.js';
 import type { Ending } from '../usage/ending.js';
 import type { Endpoint } from './endpoint.js';
+import { Witnesses } from './witnesses.js';
 
 /** An endpoint and all that the picker has observed of it. It outlives snapshots. */
 export class Replica {
@@ -15,11 +16,12 @@ export class Replica {
   address: string | undefined;
   /** The requests that this picker has sent to it, whichever picker has their leases. */
   bookings = 0;
+  readonly #witnesses = new Witnesses();
 
   constructor(
     public endpoint: Endpoint,
     policy: HealthPolicy,
-    clock: Clock,
+    private readonly clock: Clock,
   ) {
     this.health = new ReplicaHealth(policy, clock);
     this.load = new ReplicaLoad(endpoint, clock);
@@ -37,11 +39,13 @@ export class Replica {
     return this.address === undefined ? 'down' : this.health.levelAt(nowMs);
   }
 
-  ended(ending: Ending): void {
+  /** `client` is the id of the request's key. */
+  ended(ending: Ending, client?: string): void {
     const { health } = this;
     switch (ending) {
       case 'completed':
         health.succeeded();
+        this.#witnesses.served(client, this.clock.nowMs());
         this.load.completed();
         break;
       case 'engine_busy':
@@ -49,7 +53,7 @@ export class Replica {
         break;
       case 'engine_error':
         // A client can provoke a 500, so a single one costs the replica nothing.
-        health.failed();
+        if (this.#witnesses.blameReplica(client, this.clock.nowMs())) health.failed();
         break;
       case 'engine_broke':
       case 'engine_silent':

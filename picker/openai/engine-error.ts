@@ -28,7 +28,10 @@ const knownShapes = z.union([
 
 /** llama.cpp answers 500 to much that is wrong with a request. Left so, clients would retry and the breaker trip. */
 const llamaCppBadInput =
-  /json\.exception|^Failed to parse (messages|tools)|input is not supported|is too large to process|^"prompt" /;
+  /json\.exception|^Failed to parse (messages|tools)|input is not supported|is too large to process|^"prompt" |^'\w+' is required|^Cannot use both|^Unknown reasoning format/;
+
+/** Its slots share one context unless it was given --parallel, and those that run have filled it. */
+const llamaCppIsFull = /^Context size has been exceeded/;
 
 /** So does vLLM, to an earlier reply that is empty or a refusal in the input of Responses. */
 const vllmBadInput = /^'Response\w+' object has no attribute|^list index out of range$/;
@@ -77,6 +80,7 @@ export function normaliseEngineError(
 
 function trueStatus(engine: Endpoint['engine'], status: number, message: string): number {
   if (engine === 'llamacpp' && status === 500 && llamaCppBadInput.test(message)) return 400;
+  if (engine === 'llamacpp' && status === 500 && llamaCppIsFull.test(message)) return 503;
   if (engine === 'vllm' && status === 500 && vllmBadInput.test(message)) return 400;
   return engine === 'sglang' && status === 400 && sglangIsBusy.test(message) ? 503 : status;
 }

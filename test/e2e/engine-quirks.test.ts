@@ -1,4 +1,4 @@
-// Where an engine's reply differs from what it means. The scripts follow those of SGLang 1.0.1 and vLLM 0.32.0.
+// Where an engine's reply differs from what it means. The scripts follow those of SGLang 1.0.1, vLLM 0.32.0 and llama.cpp b9222.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
 import { failedResponse, namedEvent } from '../harness/named-streams.js';
@@ -15,7 +15,13 @@ beforeAll(async () => {
     endpoints: [{ url: engine.url, id: name, engine: kind, priority_scheduling: true }],
   });
   gateway = await Gateway.start({
-    models: [modelOf('m', 'sglang'), modelOf('untroubled', 'sglang'), modelOf('other', 'vllm'), modelOf('v', 'vllm')],
+    models: [
+      modelOf('m', 'sglang'),
+      modelOf('untroubled', 'sglang'),
+      modelOf('other', 'vllm'),
+      modelOf('v', 'vllm'),
+      { name: 'l', endpoints: [{ url: engine.url, engine: 'llamacpp' }] },
+    ],
   });
 });
 afterAll(() => Promise.all([gateway.stop(), engine.stop()]));
@@ -132,4 +138,12 @@ test.each([
 ])("vLLM's 500 with %j becomes %i", async (message, status) => {
   engine.script = json(500, { error: { message } });
   expect((await gateway.post('/v1/responses', { model: 'other' })).status).toBe(status);
+});
+
+test("llama.cpp's 500 for a shared context that is full becomes 503", async () => {
+  engine.script = json(500, { error: { message: 'Context size has been exceeded.' } });
+  expect(await gateway.recordOf(await gateway.chat({ model: 'l' }))).toMatchObject({
+    status: 503,
+    ending: 'engine_busy',
+  });
 });

@@ -1,5 +1,6 @@
 import OpenAI from 'openai';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Admin } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { startLlamaCpp } from '../harness/llamacpp.js';
 
@@ -143,6 +144,9 @@ test("bad input is the client's error, even where llama.cpp answers 500, and the
     await gateway.chat({ model: 'tiny', tools: [{}] }),
     await gateway.chat({ model: 'tiny', messages: [{ role: 'user', content: [image] }] }),
     await gateway.chat({ model: 'tiny', messages: [{ role: 'user', content: '\ud800' }] }),
+    await gateway.chat({ model: 'tiny', json_schema: {}, grammar: 'root ::= "a"' }),
+    await gateway.chat({ model: 'tiny', reasoning_format: 'x' }),
+    await gateway.post('/v1/messages/count_tokens', { model: 'tiny' }),
     await gateway.post('/v1/embeddings', { model: 'embedder', input: [] }),
     await gateway.post('/v1/embeddings', { model: 'embedder', input: 'x'.repeat(9000) }),
   ];
@@ -150,6 +154,16 @@ test("bad input is the client's error, even where llama.cpp answers 500, and the
     expect(await gateway.recordOf(response)).toMatchObject({ status: 400, ending: 'rejected' });
   const overflow = client.completions.create({ ...completion, prompt: 'x'.repeat(9000) });
   await expect(overflow).rejects.toMatchObject({ status: 400, code: 'context_length_exceeded' });
+  expect(await gateway.metric('llmgw_replicas', { state: 'ready' })).toBe(2);
+});
+
+test("one key's 500s leave the breaker closed for another that has been served", async () => {
+  const other = await new Admin(gateway.announced).createKey();
+  await gateway.recordOf(await gateway.chat(chat));
+  // It forces a byte that is not UTF-8.
+  const odd = { ...chat, logit_bias: { 200: 1e8 } };
+  for (let i = 0; i < 6; i++)
+    expect(await gateway.recordOf(await gateway.chat(odd, other.sending))).toMatchObject({ ending: 'engine_error' });
   expect(await gateway.metric('llmgw_replicas', { state: 'ready' })).toBe(2);
 });
 
