@@ -1,3 +1,4 @@
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect as connectPlain } from 'node:net';
@@ -28,5 +29,14 @@ test('a refused certificate is reported, and a port check or a welcome client wi
   expect(causes).toEqual([]);
 
   await call({ cert: readFileSync(foreign.cert), key: readFileSync(foreign.key) });
-  expect(causes).toEqual([expect.stringContaining('SELF_SIGNED')]);
+  expect(causes.splice(0)).toEqual([expect.stringContaining('SELF_SIGNED')]);
+
+  // OpenSSL sends an alert for an authority that it does not know, where Node's client only hangs up.
+  execFile('openssl', ['s_client', '-connect', `${address.host}:${address.port}`, '-verify_return_error']);
+  await once(listener, 'tlsClientError');
+  connectPlain(address)
+    .on('error', () => undefined)
+    .end('GET / HTTP/1.1\r\n\r\n');
+  await once(listener, 'tlsClientError');
+  expect(causes).toEqual([expect.stringContaining('may not trust'), expect.stringContaining('uses TLS')]);
 });

@@ -2,7 +2,6 @@
 import { X509Certificate } from 'node:crypto';
 import { cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { parseAddress } from '../../common/address.js';
@@ -176,11 +175,12 @@ test("a second agent with the same id is refused, even on a copy of the first's 
   expect([registrations(first), registrations(second)]).toEqual([1, 0]);
   await expect.poll(() => stack.running.get('control').stderr).toMatch(/"node":"n-1".*two agents have one/);
 
-  // Held up for a moment, the first still wins the race to a new leader.
+  // The second finds a new leader before the first does.
   await stack.kill('control');
   sendSignal(first.pid, 'SIGSTOP');
+  const logged = second.stderr.length;
   admin = await stack.startControl();
-  await sleep(2000);
+  await second.until(() => second.stderr.includes('following the leader', logged));
   sendSignal(first.pid, 'SIGCONT');
   await expect.poll(() => [registrations(first), registrations(second)]).toEqual([2, 0]);
 });
