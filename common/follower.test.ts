@@ -9,7 +9,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { freeAddress } from '../deploy/local/ports.js';
 import { EndpointFeed, PlacedSchema } from '../proto/gen/llmgw/v1/endpoint_feed_pb.js';
 import { scratchFolder } from '../test/harness/command.js';
-import { Follower } from './follower.js';
+import { Follower, forgetLeader } from './follower.js';
 import { acceptorOf, linkOptions, listen, serviceDefinition } from './grpc.js';
 import { packagePath } from './package.js';
 import { underTerm } from './term.js';
@@ -39,7 +39,7 @@ async function follow(
   const [folder, stopping, heard, logs, failures] = [scratchFolder(), new AbortController(), [], [], []];
   const file = join(folder.path, 'epoch.json');
   onTestFinished(() => (stopping.abort(), folder.remove()));
-  prepare?.(file);
+  await prepare?.(file);
   const log = pino({}, { write: (line) => logs.push(JSON.parse(line)) });
   const follower = await Follower.open({ addresses, tls: undefined, folder: folder.path, log });
   const talk = async (stream) => {
@@ -113,4 +113,16 @@ test('after a restart it still names its store, and passes on why it is refused'
   const { heard, failures } = await follow([address], { prepare });
   await expect.poll(() => failures[0], patiently).toContain('not ours');
   expect([heard, foreign.refused[0]]).toEqual([[], ours]);
+});
+
+test('one that has been made to forget follows another store, with a lower epoch too', async () => {
+  const address = await freeAddress();
+  await leader(address, 1, [20], another);
+  const prepare = (file: string) => {
+    cpSync(packagePath('test/fixtures/formats/epoch-1.json'), file);
+    cpSync(packagePath('test/fixtures/formats/followed-store-1.json'), join(file, '../followed-store.json'));
+    return forgetLeader(join(file, '..'));
+  };
+  const { heard } = await follow([address], { prepare });
+  await expect.poll(() => heard, patiently).toEqual([20]);
 });

@@ -41,14 +41,18 @@ function storeFileIn(folder: string): StateFile<{ store: string }> {
   return new StateFile(join(folder, 'followed-store.json'), 1, z.object({ store: z.string().regex(storeIdPattern) }));
 }
 
-/** The follower in this folder will belong to the store of the next leader that it meets. */
-export function leaveStore(folder: string): Promise<void> {
-  return rm(storeFileIn(folder).path, { force: true });
+function epochFileIn(folder: string): StateFile<{ epoch: number }> {
+  return new StateFile(join(folder, 'epoch.json'), 1, z.object({ epoch: z.int() }));
+}
+
+/** The follower in this folder will take the next leader that it meets, of whatever store and epoch. */
+export async function forgetLeader(folder: string): Promise<void> {
+  for (const { path } of [storeFileIn(folder), epochFileIn(folder)]) await rm(path, { force: true });
 }
 
 /**
  * Calls every control, and converses with the one that has the highest epoch. It never goes back to a lower one. It belongs to
- * its first leader's store, and says so in each call, so that the leader of another store refuses it.
+ * its last leader's store, and says so in each call, so that a leader whose store has not inherited that one refuses it.
  */
 export class Follower {
   #epoch = 0;
@@ -60,7 +64,7 @@ export class Follower {
   readonly #refusedEpochs = new Map<Address, number>();
 
   private constructor(private readonly parts: Parts) {
-    this.#file = new StateFile(join(parts.folder, 'epoch.json'), 1, z.object({ epoch: z.int() }));
+    this.#file = epochFileIn(parts.folder);
   }
 
   /** The epoch outlives a restart, after which a deposed leader that is cut off from the database might answer first. */
@@ -95,8 +99,11 @@ export class Follower {
           const headers: Record<string, string> = named === undefined ? {} : { [storeHeader]: named };
           await converse({ address, tls, headers }, method, async (stream) => {
             const theirs = await stream.headers(headerLimitMs);
-            if (named === undefined) this.#join(address, String(theirs[storeHeader]));
+            const store = String(theirs[storeHeader]);
+            // The follower has joined another store since this call began, so this leader was asked the wrong question.
+            if (named !== this.#storeId && store !== this.#storeId) throw new Error('the store has changed');
             const term = this.#accept(address, Number(theirs[epochHeader]));
+            this.#join(store);
             failing.delete(address);
             attempt.hasTalked = true;
             await turns.run(() => (term.aborted || signal?.aborted ? undefined : talkDuring(term, stream, talk)));
@@ -113,10 +120,9 @@ export class Follower {
     await Promise.all(addresses.map(keepCalling));
   }
 
-  /** Another leader may have answered since the call, which named no store. */
-  #join(address: Address, store: string): void {
+  /** From now on the store that this one has replaced cannot take the follower back. */
+  #join(store: string): void {
     if (store === this.#storeId || !storeIdPattern.test(store)) return;
-    if (this.#storeId !== undefined) throw new Error(`${formatAddress(address)} leads another store`);
     this.#storeId = store;
     const { folder, log } = this.parts;
     this.#writes

@@ -11,7 +11,7 @@ import { type Address, formatAddress } from '../../common/address.js';
 import { hashApiKey } from '../../common/api-key.js';
 import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf, UnavailableError, UserError } from '../../common/errors.js';
-import { leaveStore } from '../../common/follower.js';
+import { forgetLeader } from '../../common/follower.js';
 import { callOnce } from '../../common/grpc-client.js';
 import { fingerprintOf } from '../../common/pki/identity.js';
 import { readJoinToken } from '../../common/pki/join-token.js';
@@ -69,7 +69,7 @@ export async function enrol({
     await replaceFile(path, pem);
   }
   // The token is the word of the store that the node now belongs to.
-  await leaveStore(config.work_dir);
+  await forgetLeader(config.work_dir);
   await file.write({ used: [...used, hash] });
 }
 

@@ -17,10 +17,8 @@ const maxLineLength = 256 * 2 ** 20;
 const silenceLimitMs = 60_000;
 
 export function backupRoutes(api: Api, { store, publisher, fleet, lineage }: ApiParts): void {
-  /** The nodes of an inherited store have not been able to report, so the fleet must be waiting for them before any is let in. */
-  const admitInherited = async (reload?: () => Promise<void>): Promise<void> => {
-    fleet.watch.awaitNodes();
-    await reload?.();
+  /** Call `awaitNodes` first. An inherited store's nodes have not been able to report, and a round must know to wait for them. */
+  const admitInherited = async (): Promise<void> => {
     await fleet.reconciler.runRound();
     await lineage.load();
   };
@@ -60,11 +58,15 @@ export function backupRoutes(api: Api, { store, publisher, fleet, lineage }: Api
     async ({ actor, query, raw, socket }) => {
       socket.setTimeout(silenceLimitMs, () => socket.destroy());
       const { rows, version, warnings } = await restore(store, actor, linesOf(raw), query.replace);
-      await admitInherited(async () => {
-        await Promise.all([fleet.inventory.load(), fleet.deployments.load()]);
-        await fleet.profiles.load();
-      });
-      return { rows, warnings: [...warnings, ...(await publisher.publish(version))] };
+      fleet.watch.awaitNodes();
+      await Promise.all([fleet.inventory.load(), fleet.deployments.load()]);
+      await fleet.profiles.load();
+      await admitInherited();
+      const strangers = lineage.foreignStores.map(
+        (id) =>
+          `the backup does not name ${id}, whose pickers or agents stay refused; to let them in, run \`llmgw-ctl inherit ${id}\``,
+      );
+      return { rows, warnings: [...warnings, ...strangers, ...(await publisher.publish(version))] };
     },
   );
 
@@ -87,6 +89,7 @@ export function backupRoutes(api: Api, { store, publisher, fleet, lineage }: Api
         await storeIds.inherit(body.store_id);
         await audit.add([{ actor, action: 'store.inherit', target: body.store_id }]);
       });
+      fleet.watch.awaitNodes();
       await admitInherited();
       return body;
     },

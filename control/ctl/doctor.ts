@@ -4,6 +4,7 @@ import type { Reply } from '../api/replies.js';
 import { AdminClient } from './client.js';
 import { diagnoseCluster, diagnoseControls } from './diagnosis.js';
 import { standingOf } from './leader-watch.js';
+import { readStatus } from './status.js';
 
 await answerDoctor(async (dataDir) => {
   const client = await AdminClient.find(dataDir);
@@ -13,7 +14,7 @@ await answerDoctor(async (dataDir) => {
     ),
   );
   try {
-    const status = await client.call<Reply<'status'>>('GET', '/status');
+    const status = await readStatus(client);
     return [...controls, ...diagnoseCluster(status, await client.call<Reply<'overview'>>('GET', '/fleet'))];
   } catch (error) {
     return [...controls, failureFrom('admin API', error, 'check LLMGW_ADMIN_URL and LLMGW_ADMIN_TOKEN')];

@@ -53,5 +53,7 @@ export class Lineage implements Term {
 }
 
 export function foreignStoreFix(id: string): string {
-  return `check control's \`store.url\`; if it is right, restore a backup, or go without the old keys by \`llmgw-ctl inherit ${id}\``;
+  const ofStore = `if the database is new, restore a backup, or without one run \`llmgw-ctl inherit ${id}\``;
+  const ofCaller = 'if only the caller is astray, stop it, and remove its followed-store.json and epoch.json';
+  return `check control's \`store.url\`; ${ofStore}; ${ofCaller}`;
 }

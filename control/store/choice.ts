@@ -12,7 +12,7 @@ interface Choice {
   readonly folder: string | undefined;
 }
 
-/** Pickers take any store's word, and hand it their usage. So a forgotten or mistaken URL must not quietly put another store in its place. */
+/** A forgotten or mistaken URL must fail the start. Else control would lead another store, and be missing from its own. */
 export async function openChosenStore({ dataDir, controlId, url, folder }: Choice, log: Logger): Promise<Store> {
   const file = new StateFile(
     join(dataDir, 'last-store.json'),
@@ -30,7 +30,7 @@ export async function openChosenStore({ dataDir, controlId, url, folder }: Choic
     // The same database under a new name, such as a promoted replica's, has this control's entry.
     if (!last || last.embedded || last.name === name || (await tables.rootTokens.hasEntryOf(controlId))) return;
     throw new UserError(
-      `the last start used ${last.name}, and ${name} does not know this control; pickers would take its keys, so check the URL, and if it is right, remove ${file.path} (for a restore, see docs/operations.md)`,
+      `the last start used ${last.name}, and ${name} does not know this control; check the URL, and if it is right, remove ${file.path} (for a restore, see docs/operations.md)`,
     );
   };
   const store = await Store.open(embedded ? { folder: folder ?? join(dataDir, 'store') } : { url }, vet);

@@ -6,7 +6,7 @@ import { missingOnHost } from '../../common/config/host-checks.js';
 import { loadConfig } from '../../common/config/load.js';
 import { UnavailableError, UserError } from '../../common/errors.js';
 import { lockFolder } from '../../common/folder-lock.js';
-import { leaveStore } from '../../common/follower.js';
+import { forgetLeader } from '../../common/follower.js';
 import { createLogger, type Logger } from '../../common/logging.js';
 import { findEnvoy } from '../../envoy/binary.js';
 import { renderBootstrap } from '../../envoy/bootstrap.js';
@@ -109,9 +109,9 @@ async function startParts(
   const { config, dataDir, nodes, pickers } = setup;
   const bootstrap = join(dataDir, 'envoy.yaml');
   await writeFile(bootstrap, renderBootstrap(config));
-  // They have one control, and so belong to whichever store it is given.
+  // They start with this control, and so belong to whichever store it is given.
   await Promise.all(
-    [...nodes.map(({ workDir }) => workDir), ...pickers.map((one) => pickerFolder(setup, one))].map(leaveStore),
+    [...nodes.map(({ workDir }) => workDir), ...pickers.map((one) => pickerFolder(setup, one))].map(forgetLeader),
   );
   // Agents start first, so that they stop last and control does not see its fleet vanish.
   for (const node of nodes) await supervisor.start(agentPart(node));

@@ -1,5 +1,5 @@
 // A control leads on a database that is not the one its pickers and agents know: by mistake, or because that one is gone.
-import { rmSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Admin, verdictOf } from '../harness/admin.js';
@@ -60,7 +60,7 @@ test('nobody follows a new control on the wrong database, even while the right o
   await expect.poll(() => admin.usage(), patiently).toMatchObject({ requests: traffic.outcomes.length });
 }, 180_000);
 
-test('a restore to a new database, however late, fails no request, restarts no engine and loses no usage', async () => {
+test('a restore to a new database, however late, fails no request, restarts no engine, loses no usage and is final', async () => {
   const { stack, admin, chat, storeId, moveToAnEmptyDatabase, engines } = await serving('10s');
   const [before, backup] = [await engines(), join(stack.folder.path, 'backup')];
   expect(await verdictOf(chat())).toBe('served');
@@ -79,9 +79,15 @@ test('a restore to a new database, however late, fails no request, restarts no e
   expect([await traffic.stop(), await engines()]).toEqual([[], before]);
   expect(stack.running.get('control')?.stderr).not.toMatch(/a node is lost|too many nodes are silent/);
   await expect.poll(() => admin.usage(), patiently).toMatchObject({ requests: 1 + traffic.outcomes.length });
+
+  // The other control's URL was not changed. The old database has keys that may have been revoked since.
+  const { store_id: newId } = await statusOf(admin);
+  const left = await stack.startControl(1);
+  await expect.poll(() => statusOf(left), patiently).toMatchObject({ foreign_stores: [newId], pickers: [] });
+  expect(await statusOf(admin)).toMatchObject({ pickers: [{}] });
 }, 180_000);
 
-test('without a backup, the old keys work until an operator has the new database inherit, which lasts', async () => {
+test('without a backup that names the old store, its keys work until an operator has the new database inherit, which lasts', async () => {
   const { stack, admin, chat, storeId, moveToAnEmptyDatabase, engines } = await serving();
   const before = await engines();
   const flags = await moveToAnEmptyDatabase();
@@ -91,6 +97,10 @@ test('without a backup, the old keys work until an operator has the new database
     stderr: expect.stringContaining("expected a store's id"),
   });
   expect(await verdictOf(chat())).toBe('served');
+
+  const older = join(stack.folder.path, 'backup');
+  writeFileSync(older, '{"llmgw_backup":5}\n{"rows":0}\n');
+  expect((await admin.ctl('restore', older)).stderr).toContain(`run \`llmgw-ctl inherit ${storeId}\``);
 
   await admin.json('inherit', storeId);
   await expect.poll(() => verdictOf(chat()), patiently).toBe('invalid_api_key');
