@@ -73,7 +73,7 @@ export class Lease {
   prefilledElsewhere(ending: Ending): void {
     const { prefill } = this.lessor;
     if (!prefill) return;
-    prefill.#placement?.replica.ended(ending);
+    prefill.#placement?.replica.ended(ending, this.ticket.tenant);
     if (ending !== 'completed') prefill.notServed();
     prefill.release();
   }

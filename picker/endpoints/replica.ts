@@ -39,7 +39,7 @@ export class Replica {
     return this.address === undefined ? 'down' : this.health.levelAt(nowMs);
   }
 
-  /** `client` is the id of the request's key. */
+  /** `client` is the id of the request's key, or for a prefill its tenant. */
   ended(ending: Ending, client?: string): void {
     const { health } = this;
     switch (ending) {

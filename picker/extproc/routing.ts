@@ -103,7 +103,7 @@ export function billFor(
     cacheDecision,
     price: served.price,
     promptTokens: request.estimatedPromptTokens,
-    batch: request.sequences > 1 ? { prompts: request.prompts, sequences: request.sequences } : undefined,
+    batch: request.batch,
     isHeld,
     isStreamed: request.streamed,
     isPrefilled,

@@ -14,6 +14,8 @@ interface Contents {
   media: number;
   /** If the value is an array: the strings and arrays directly in it. */
   items: number;
+  /** The other values directly in it. */
+  otherItems: number;
 }
 
 export interface Member {
@@ -68,7 +70,7 @@ const minMediaBytes = 256;
 
 class Scanner {
   #at = 0;
-  #contents: Contents = { textBytes: 0, numbers: 0, media: 0, items: 0 };
+  #contents: Contents = { textBytes: 0, numbers: 0, media: 0, items: 0, otherItems: 0 };
 
   constructor(private readonly bytes: Buffer) {}
 
@@ -100,7 +102,7 @@ class Scanner {
     this.#expect(colon);
     this.#peek();
     const valueStart = this.#at;
-    this.#contents = { textBytes: 0, numbers: 0, media: 0, items: 0 };
+    this.#contents = { textBytes: 0, numbers: 0, media: 0, items: 0, otherItems: 0 };
     this.#value(1, false);
     return { key, start, valueStart, end: this.#at, contents: this.#contents };
   }
@@ -136,7 +138,10 @@ class Scanner {
   #array(depth: number): void {
     if (this.#take(closeBracket)) return;
     do {
-      if (depth === 2 && (this.#peek() === quote || this.#peek() === openBracket)) this.#contents.items++;
+      if (depth === 2) {
+        if (this.#peek() === quote || this.#peek() === openBracket) this.#contents.items++;
+        else this.#contents.otherItems++;
+      }
       this.#value(depth, false);
     } while (this.#take(comma));
     this.#expect(closeBracket);

@@ -126,3 +126,19 @@ test.each([
 ])('%j runs %i sequences with a cap of %s', (fields, sequences, maxOutputTokens) => {
   expect(read(fields)).toMatchObject({ sequences, maxOutputTokens });
 });
+
+test.each([
+  [
+    { prompt: ['a', [1, 2]], n: 2.9 },
+    { prompts: 2, sequences: 4 },
+  ],
+  [
+    { prompt: 'a', n: 3 },
+    { prompts: 1, sequences: 3 },
+  ],
+  [{ prompt: [70, 'a', 71, 'b'] }, undefined],
+  [{ prompt: 'a', n: '1000' }, undefined],
+  [{ prompt: 'a', n: 1.5 }, undefined],
+])('%j is billed as the batch %j', (fields, batch) => {
+  expect(read(fields).batch).toEqual(batch);
+});

@@ -25,9 +25,10 @@ export interface InferenceRequest {
   /** Whether it holds inline images, audio or files. */
   readonly hasMedia: boolean;
   readonly estimatedPromptTokens: number;
-  readonly prompts: number;
-  /** Its prompts times its choices. */
+  /** Its prompts times its choices, as the most lenient engine reads them. */
   readonly sequences: number;
+  /** Only if every engine would run more than one sequence. */
+  readonly batch: { readonly prompts: number; readonly sequences: number } | undefined;
   /** For each sequence. Engines differ on which of two caps counts, so this is the larger. */
   readonly maxOutputTokens: number | undefined;
   readonly prefix: PrefixKey;
@@ -119,7 +120,10 @@ export function readRequest(
     hasMedia: scan.members.some(({ contents }) => contents.media > 0),
     estimatedPromptTokens:
       api === 'count_tokens' ? 0 : estimatePromptTokens(scan.members, prompts, inheritedTokens(storage?.previousId)),
-    prompts,
+    batch: batchOf(
+      scan.members.findLast(({ key }) => key === own.batch),
+      fields.get('n'),
+    ),
     sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), largestCount),
     maxOutputTokens: capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined,
     prefix: prefixKeyOf(
@@ -140,6 +144,14 @@ function countIn(value: Buffer | undefined): number | undefined {
   if (isScalar && value.length > maxCountBytes) return largestCount;
   const count = isScalar ? Math.ceil(Number(parseJson(value.toString()))) : 0;
   return count > 0 ? Math.min(count, largestCount) : undefined;
+}
+
+/** To llama.cpp, a list with a token id in it is one prompt, and a quoted `n` is none. */
+function batchOf(prompt: Member | undefined, n: Buffer | undefined): InferenceRequest['batch'] {
+  const prompts = prompt?.contents.otherItems === 0 ? Math.max(1, prompt.contents.items) : 1;
+  const choices = n && n.length <= maxCountBytes ? Math.floor(Number(n.toString())) : 1;
+  const sequences = Math.min(prompts * (choices > 1 ? choices : 1), largestCount);
+  return sequences > 1 ? { prompts, sequences } : undefined;
 }
 
 function invalid(field: string, expected: string): Refusal {

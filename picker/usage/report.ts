@@ -139,7 +139,9 @@ function usageOf(reply: Reply, ending: Ending, engine: string | undefined, bill:
   // llama.cpp counts only one of a request's sequences. On Messages it makes only one.
   if (meter.usage && batch && engine === 'llamacpp' && generates(api) && api !== 'messages') {
     const one = meter.usage;
-    const completionTokens = streamedTokens(reply, api) ?? one.completionTokens * batch.sequences;
+    // Each ends with an event that holds no token, and each of a chat opens with one.
+    const completionTokens =
+      streamedTokens(reply, (api === 'chat' ? 2 : 1) * batch.sequences) ?? one.completionTokens * batch.sequences;
     return {
       ...one,
       promptTokens: Math.max(one.promptTokens, batch.prompts > 1 ? promptTokens : 0),
@@ -152,13 +154,18 @@ function usageOf(reply: Reply, ending: Ending, engine: string | undefined, bill:
   if (!engineWorked) return undefined;
 
   const isWholeText = reply.status === 200 && generates(api) && !isStreamed;
-  const completionTokens = streamedTokens(reply, api) ?? (isWholeText ? Math.ceil(bodyBytes / 4) : 0);
+  // A chat opens with an event that holds only the role.
+  const completionTokens =
+    streamedTokens(reply, api === 'chat' ? 1 : 0) ?? (isWholeText ? Math.ceil(bodyBytes / 4) : 0);
   return { promptTokens, cachedTokens: 0, ...meter.openingUsage, completionTokens, estimated: true };
 }
 
-/** An event is about one token, but a chat opens with one that holds only the role. */
-function streamedTokens({ meter: { progress, brokenAfter }, bodyBytes }: Reply, api: string): number | undefined {
+/** An event is about one token. */
+function streamedTokens(
+  { meter: { progress, brokenAfter }, bodyBytes }: Reply,
+  emptyEvents: number,
+): number | undefined {
   if (!progress) return undefined;
   const events = brokenAfter ?? Math.round((progress.events * bodyBytes) / progress.bytes);
-  return Math.max(0, events - (api === 'chat' ? 1 : 0));
+  return Math.max(0, events - emptyEvents);
 }
