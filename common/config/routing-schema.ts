@@ -133,7 +133,7 @@ export const router = is.section({
   continuous_usage: is.boolean
     .default(false)
     .describe(
-      'Ask vLLM and SGLang for usage in every event. Abandoned streams are then counted exactly, but Envoy edits every event.',
+      'Ask vLLM and SGLang for usage in every event. An abandoned stream of one sequence is then exact, but Envoy edits every event.',
     ),
   forward_fields: is.entries(is.name, 100).describe('[Engine fields](api.md#the-body) that clients may set.'),
   media_hosts: is

@@ -18,7 +18,7 @@ export const readWithEachDocument = ['query', 'instruct', 'instruction'];
 
 export const apiFields: Readonly<Record<Api, ApiFields>> = {
   chat: { prompt: ['tools', 'messages'], caps: chatCaps, hasPrefix: true },
-  completions: { prompt: ['prompt', 'suffix'], batch: 'prompt', caps: chatCaps, hasPrefix: true },
+  completions: { prompt: ['prompt', 'suffix'], batch: 'prompt', caps: ['max_tokens'], hasPrefix: true },
   // vLLM takes a chat here too.
   embeddings: { prompt: ['input', 'messages'], batch: 'input', caps: [], hasPrefix: false },
   responses: { prompt: ['tools', 'instructions', 'input'], caps: ['max_output_tokens'], hasPrefix: true },

@@ -117,6 +117,7 @@ test.each([
 
 test.each([
   [{ messages: ['a', 'b'] }, 1, undefined],
+  [{ prompt: ['a', 'b'], max_completion_tokens: 1 }, 2, undefined],
   [{ n: 4, max_tokens: 10, max_completion_tokens: 30 }, 4, 30],
   [{ n: '4', max_tokens: '10' }, 4, 10],
   [{ n: null, max_tokens: -1 }, 1, undefined],

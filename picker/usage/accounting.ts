@@ -1,8 +1,8 @@
 import type { UsageRecord } from '../../common/usage-record.js';
 import type { Limiter } from '../access/limiter.js';
 import { costMicrosOf } from '../access/price.js';
+import { usageOfUnsent } from './charged-tokens.js';
 import type { Outcome } from './outcome.js';
-import { usageOfUnsent } from './report.js';
 import type { Bill, Billing } from './request-note.js';
 import type { Spool } from './spool.js';
 

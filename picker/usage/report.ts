@@ -1,19 +1,14 @@
 // From what was seen of a request to its outcome. Nothing beyond this file knows Envoy's words for how a request ends.
-import { generates } from '../../common/envoy-contract.js';
-import { maxCount } from '../../common/usage-record.js';
 import { statusOfStreamError } from '../openai/stream-error.js';
+import { type Delivery, usageOf, usageOfUnsent } from './charged-tokens.js';
 import type { Ending } from './ending.js';
-import type { MeterReading } from './meter-reading.js';
-import type { Outcome, Usage } from './outcome.js';
-import type { Bill, Billing, RequestNote } from './request-note.js';
+import type { Outcome } from './outcome.js';
+import type { Bill, RequestNote } from './request-note.js';
 
-interface Reply {
-  readonly status: number;
+interface Reply extends Delivery {
   readonly details: string;
-  readonly bodyBytes: number;
   /** Whether the engine's last byte came. */
   readonly isWhole: boolean;
-  readonly meter: MeterReading;
 }
 
 interface Report {
@@ -117,55 +112,4 @@ export function endingOfError(status: number): Ending {
   if (status === 429 || status === 503) return 'engine_busy';
   // 501 is how llama.cpp says that it was not started for this kind of request.
   return (status >= 400 && status < 500) || status === 501 ? 'rejected' : 'engine_error';
-}
-
-/** Of a request that Envoy sent to no engine, only a prefill can have cost anything. */
-export function usageOfUnsent(ending: Ending, { bill, prefillCachedTokens = 0 }: Billing): Usage | undefined {
-  if (ending !== 'cancelled' || !bill.isPrefilled) return undefined;
-  return { promptTokens: bill.promptTokens, completionTokens: 0, cachedTokens: prefillCachedTokens, estimated: true };
-}
-
-/** A request is charged for what an engine did for it: the engine's own count if that came, or else an estimate. */
-function usageOf(reply: Reply, ending: Ending, engine: string | undefined, bill: Bill): Usage | undefined {
-  const [{ meter, bodyBytes }, { api, promptTokens, isStreamed, batch }] = [reply, bill];
-  if (api === 'count_tokens') return undefined;
-  // SGLang counts no prompt for a request that it has thrown out of its batch.
-  if (meter.usage?.promptTokens === 0 && meter.usage.completionTokens > 0)
-    return {
-      ...meter.usage,
-      promptTokens: Math.max(promptTokens, meter.openingUsage?.promptTokens ?? 0),
-      estimated: true,
-    };
-  // llama.cpp counts only one of a request's sequences. On Messages it makes only one.
-  if (meter.usage && batch && engine === 'llamacpp' && generates(api) && api !== 'messages') {
-    const one = meter.usage;
-    // Each ends with an event that holds no token, and each of a chat opens with one.
-    const completionTokens =
-      streamedTokens(reply, (api === 'chat' ? 2 : 1) * batch.sequences) ?? one.completionTokens * batch.sequences;
-    return {
-      ...one,
-      promptTokens: Math.max(one.promptTokens, batch.prompts > 1 ? promptTokens : 0),
-      completionTokens: Math.min(maxCount, Math.max(one.completionTokens, completionTokens)),
-      estimated: true,
-    };
-  }
-  if (meter.usage) return meter.usage;
-  const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);
-  if (!engineWorked) return undefined;
-
-  const isWholeText = reply.status === 200 && generates(api) && !isStreamed;
-  // A chat opens with an event that holds only the role.
-  const completionTokens =
-    streamedTokens(reply, api === 'chat' ? 1 : 0) ?? (isWholeText ? Math.ceil(bodyBytes / 4) : 0);
-  return { promptTokens, cachedTokens: 0, ...meter.openingUsage, completionTokens, estimated: true };
-}
-
-/** An event is about one token. */
-function streamedTokens(
-  { meter: { progress, brokenAfter }, bodyBytes }: Reply,
-  emptyEvents: number,
-): number | undefined {
-  if (!progress) return undefined;
-  const events = brokenAfter ?? Math.round((progress.events * bodyBytes) / progress.bytes);
-  return Math.max(0, events - emptyEvents);
 }

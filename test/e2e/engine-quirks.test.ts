@@ -147,3 +147,29 @@ test("llama.cpp's 500 for a shared context that is full becomes 503", async () =
     ending: 'engine_busy',
   });
 });
+
+test('a batch that is abandoned is charged for all its sequences, although each event counts only its own', async () => {
+  const event = (i: number) => ({
+    choices: [{ index: i % 4, text: 'x' }],
+    usage: { prompt_tokens: 100, completion_tokens: 1 + Math.floor(i / 4) },
+  });
+  const text = Array.from({ length: 32 }, (_, i) => `data: ${JSON.stringify(event(i))}\n\n`).join('');
+  const body = { model: 'v', prompt: Array(4).fill('abcd'.repeat(100)), stream_options: { include_usage: true } };
+  engine.script = (response) => startStream(response).write(text);
+  const reader = new StreamReader(
+    await gateway.post('/v1/completions', { ...body, stream: true, stream_interval: 50 }),
+  );
+  await reader.readEvents(32);
+  await reader.leave();
+  expect(await gateway.recordOf(reader.response)).toMatchObject({
+    ...{ ending: 'cancelled', estimated: true },
+    ...{ prompt_tokens: 400, completion_tokens: 32 },
+  });
+  // With it, an event would be many tokens.
+  expect(engine.received.at(-1).body).not.toContain('stream_interval');
+
+  const sum = 'data: {"choices":[],"usage":{"prompt_tokens":404,"completion_tokens":33}}\n\ndata: [DONE]\n\n';
+  expect(await recordOfStream(text + sum, '/v1/completions', body)).toMatchObject({
+    ...{ estimated: false, prompt_tokens: 404, completion_tokens: 33 },
+  });
+});

@@ -8,6 +8,7 @@ import { Cluster, type ReplicaRow } from '../harness/cluster.js';
 import { scratchFolder } from '../harness/command.js';
 import { Gateway, sumOfSeries } from '../harness/gateway.js';
 import { cpuSglangEnv, cpuVllmEnv, enginesPython, sglangProgram, vllmProgram } from '../harness/python-engines.js';
+import { StreamReader } from '../harness/streams.js';
 
 /** A LoRA adapter of rank 1 for SmolLM2-135M, which drowns out its last layer. */
 function writeAdapter(folder: string): void {
@@ -131,6 +132,22 @@ describe.runIf(enginesPython).each(engines)(
       expect(
         (await anthropic.messages.countTokens({ model: 'm', messages: chat.messages })).input_tokens,
       ).toBeGreaterThan(10);
+    });
+
+    test('four choices that are abandoned are all charged, although each event counts only its own', async () => {
+      const stream_options = { include_usage: true, continuous_usage_stats: true };
+      const fields = { ...chat, n: 4, max_tokens: 200, temperature: 1, ignore_eos: true, stream: true, stream_options };
+      const reader = new StreamReader(await gateway.chat(fields));
+      await reader.readEvents(44);
+      await reader.leave();
+      const record = await gateway.recordOf(reader.response);
+      expect(record).toMatchObject({ ending: 'cancelled', estimated: true });
+      expect(record.completion_tokens).toBeGreaterThan(30);
+      const running = async () => {
+        const text = await (await fetch(`${replica.url}/metrics`)).text();
+        return sumOfSeries(text, engine === 'vllm' ? 'vllm:num_requests_running' : 'sglang:num_running_reqs');
+      };
+      await expect.poll(running, { timeout: 60_000 }).toBe(0);
     });
 
     test("a rerank is charged vLLM's count, or an estimate for SGLang", async () => {
