@@ -28,7 +28,7 @@ test('a route that declares no permission cannot be added', () => {
 // Written out by route and not by permission, so that a route under the wrong one shows.
 const open = /^GET \/(?!api\/)|\/(openapi.json|site|sign-up|session|oidc\/\w+|links\/\w+)$/;
 const own = /\/v1\/me(\/|$)/;
-const forTokensOnly = /(PUT|DELETE) .*\/models$|\/(join-tokens|backup|restore|tokens|setup-link)$/;
+const forTokensOnly = /(PUT|DELETE) .*\/models$|\/(join-tokens|backup|restore|inherit|tokens|setup-link)$/;
 const viewing =
   /GET .*\/v1\/(status|fleet|history|nodes|models|replicas|rollouts|placement|quotas|power|weights|capacity|benches)|\/plan$/;
 const tenancy = /GET .*\/v1\/(orgs|teams|projects|limits|keys|requests)/;
