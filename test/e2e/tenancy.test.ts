@@ -265,7 +265,7 @@ describe('administration', () => {
     const routes = Object.entries(paths).flatMap(([path, methods]) =>
       Object.entries(methods).flatMap(([method, { security }]) => (security ? [] : [[method.toUpperCase(), path]])),
     );
-    expect([openapi, routes.length]).toEqual(['3.1.0', 83]);
+    expect([openapi, routes.length]).toEqual(['3.1.0', 84]);
     for (const [method, path] of routes) {
       for (const headers of [{}, withKey(gateway.key).headers]) {
         expect(await verdictOf(fetch(gateway.announced.admin + path, { method, headers })), `${method} ${path}`).toBe(
