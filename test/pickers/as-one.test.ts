@@ -1,5 +1,5 @@
 // Each picker has an Envoy of its own here, so every request goes to the picker that the test names.
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import { json, ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
 import { sendSignal } from '../harness/signal.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
@@ -27,6 +27,8 @@ beforeEach(async () => {
   for (const engine of engines) engine.reset();
   await trio.whole();
 });
+// A coordinator may hear of a request's end a tick after its client, when the next test would be counting.
+afterEach(() => expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0));
 afterAll(async () => {
   await trio?.stop();
   await Promise.all([stores, ...engines].map((part) => part.stop()));
@@ -90,7 +92,6 @@ test("a client that leaves another picker gives up its place in the coordinator'
   leave.abort();
   await expect.poll(() => trio.total('llmgw_admission_queue_depth')).toBe(0);
   expect(await serve(1)).toEqual(['running']);
-  await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
 });
 
 test('a conversation stays on its warm replica as its turns go from picker to picker', async () => {
@@ -124,7 +125,6 @@ test('the notice of a first token reaches the coordinator through another picker
   await expect.poll(() => trio.total('llmgw_endpoint_prefill_tokens')).toBe(0);
   expect(await trio.total('llmgw_endpoint_inflight')).toBe(1);
   await reader.leave();
-  await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
 });
 
 test.each(['SIGSTOP', 'SIGKILL', 'SIGTERM'] as const)(
