@@ -2,7 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../../common/config/schema.js';
 import type { Logger } from '../../common/logging.js';
+import { memoize } from '../../common/memoize.js';
 import { version as release } from '../../common/package.js';
+import { Streaks } from '../../common/streaks.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { digestOf } from '../catalog/deployment.js';
 import type { Store } from '../store/store.js';
@@ -18,6 +20,11 @@ export interface Standby {
   readonly id: string;
   readonly release: string;
   readonly differsIn: string[];
+}
+
+interface Difference {
+  readonly standby: string;
+  readonly setting: string;
 }
 
 /** What a leader acts on, but for what may differ by host. */
@@ -48,8 +55,7 @@ export async function reportAsStandby(
 /** The leader's view. It changes nothing, since no control can know which file is right. */
 export class Standbys {
   present: readonly Standby[] = [];
-  /** For how many reviews in a row, by standby and setting. */
-  #streaks = new Map<string, number>();
+  readonly #streaks = new Streaks<Difference>(lastingReviews, ({ standby, setting }) => `${standby} ${setting}`);
 
   constructor(private readonly parts: Parts) {}
 
@@ -64,34 +70,25 @@ export class Standbys {
   async #review(): Promise<void> {
     const { store, catalog, controlId, log } = this.parts;
     const rows = (await store.tables.standbys.seenWithin(presentForMs)).filter(({ control }) => control !== controlId);
-    const [own, earlier] = [digestsOf(catalog.config), this.#streaks];
-    this.#streaks = new Map();
-    this.present = rows.map(({ control: id, release: theirs, digests }) => {
+    const own = digestsOf(catalog.config);
+    this.present = rows.map(({ control: id, release: theirs, digests }) => ({
+      id,
+      release: theirs,
       // Another release may read the same file with other defaults.
-      const differsIn = theirs === release ? comparedSettings.filter((name) => digests[name] !== own[name]) : [];
-      for (const setting of differsIn) {
-        const reviews = (earlier.get(`${id} ${setting}`) ?? 0) + 1;
-        this.#streaks.set(`${id} ${setting}`, reviews);
-        if (reviews === lastingReviews)
-          log.error({ standby: id, setting }, 'a standby is set up differently, and would act on that in a failover');
-      }
-      return { id, release: theirs, differsIn };
-    });
+      differsIn: theirs === release ? comparedSettings.filter((name) => digests[name] !== own[name]) : [],
+    }));
+    const found = this.present.flatMap(({ id, differsIn }) => differsIn.map((setting) => ({ standby: id, setting })));
+    for (const difference of this.#streaks.review(found))
+      log.error(difference, 'a standby is set up differently, and would act on that in a failover');
   }
 }
 
-const digests = new WeakMap<Config, Record<string, string>>();
-
 /** They go into the database, so they leave out the keys and the secret that are not there already. */
-function digestsOf(config: Config): Record<string, string> {
-  const known = digests.get(config);
-  if (known) return known;
+const digestsOf = memoize((config: Config): Record<string, string> => {
   const settings = { ...config, 'portal.oidc': config.portal.oidc, 'store.retention': config.store.retention };
   const withoutSecrets = (key: string, value: unknown): unknown =>
     key === 'api_key' || key === 'client_secret' ? undefined : value;
   const digestOfSetting = (name: (typeof comparedSettings)[number]): string =>
     digestOf(JSON.parse(JSON.stringify(settings[name] ?? null, withoutSecrets)));
-  const made = Object.fromEntries(comparedSettings.map((name) => [name, digestOfSetting(name)]));
-  digests.set(config, made);
-  return made;
-}
+  return Object.fromEntries(comparedSettings.map((name) => [name, digestOfSetting(name)]));
+});

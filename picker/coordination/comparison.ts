@@ -4,7 +4,9 @@ import { msUntilTurn } from '../../common/chores.js';
 import type { Clock } from '../../common/clock.js';
 import type { Config } from '../../common/config/schema.js';
 import type { Logger } from '../../common/logging.js';
+import { memoize } from '../../common/memoize.js';
 import { version as release } from '../../common/package.js';
+import { Streaks } from '../../common/streaks.js';
 import type { Setup } from './messages.js';
 import type { Team } from './team.js';
 
@@ -30,6 +32,12 @@ const harms = {
 type Setting = keyof typeof harms;
 export const comparedSettings = Object.keys(harms) as Setting[];
 
+interface Difference {
+  readonly seed: number;
+  readonly peer: string;
+  readonly setting: Setting;
+}
+
 const reviewMs = 5000;
 
 /** A new file reaches pickers one by one, and each tells of it at its own next review. */
@@ -37,14 +45,13 @@ const lastingReviews = 3;
 
 /** Notices a peer that is set up differently. It changes nothing, since no picker can know which of them is right. */
 export class Comparison {
-  /** For how many reviews in a row, by peer and setting. */
-  #streaks = new Map<string, { setting: Setting; reviews: number }>();
-  readonly #digests = new WeakMap<Config, Setup['digests']>();
+  readonly #streaks = new Streaks<Difference>(lastingReviews, ({ seed, setting }) => `${seed} ${setting}`);
+  readonly #digestsOf = memoize(digestsOf);
 
   constructor(private readonly parts: Parts) {}
 
   peersDifferingIn(setting: Setting): number {
-    return [...this.#streaks.values()].filter((one) => one.setting === setting && one.reviews >= lastingReviews).length;
+    return this.#streaks.lasting.filter((one) => one.setting === setting).length;
   }
 
   start(): void {
@@ -54,30 +61,23 @@ export class Comparison {
 
   async #review(): Promise<void> {
     const { team, log } = this.parts;
-    const earlier = this.#streaks;
     if (team.isAlone) {
-      earlier.clear();
+      this.#streaks.review([]);
       return;
     }
     const own = await this.#ownSetup();
     team.describe(own);
-    this.#streaks = new Map();
-    for (const [seed, theirs] of team.setups) {
-      for (const setting of differences(own, theirs)) {
-        const key = `${seed} ${setting}`;
-        const reviews = (earlier.get(key)?.reviews ?? 0) + 1;
-        this.#streaks.set(key, { setting, reviews });
-        if (reviews === lastingReviews)
-          log.error({ peer: theirs.name, setting, harm: harms[setting] }, 'a peer is set up differently');
-      }
-    }
+    const found = [...team.setups].flatMap(([seed, theirs]) =>
+      differences(own, theirs).map((setting) => ({ seed, peer: theirs.name, setting })),
+    );
+    for (const { peer, setting } of this.#streaks.review(found))
+      log.error({ peer, setting, harm: harms[setting] }, 'a peer is set up differently');
   }
 
   /** Redis is known by a mark in it. Two URLs may lead to one server, and `localhost` on two hosts to two. */
   async #ownSetup(): Promise<Setup> {
     const [config, { redisMark }] = [this.parts.config(), this.parts];
-    const digests = this.#digests.get(config) ?? digestsOf(config);
-    this.#digests.set(config, digests);
+    const digests = this.#digestsOf(config);
     const mark = redisMark ? await redisMark() : 'none';
     return {
       name: `${hostname()}:${config.picker.listen.port}`,
