@@ -1,7 +1,7 @@
-import { once } from 'node:events';
+import { type EventEmitter, once } from 'node:events';
 import { createServer, type Server as Listener } from 'node:net';
 import { type DescMethod, type DescService, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
-import { type Server, ServerCredentials, type ServiceDefinition } from '@grpc/grpc-js';
+import { type Server, ServerCredentials, type ServiceDefinition, type status } from '@grpc/grpc-js';
 import { type Address, cannotListen } from './address.js';
 import { asBuffer } from './bytes.js';
 import { systemClock } from './clock.js';
@@ -38,6 +38,11 @@ export function serviceDefinition(service: DescService, readUnknownFields = fals
 
 export function pathOf({ parent, name }: DescMethod): string {
   return `/${parent.typeName}/${name}`;
+}
+
+/** Ends a served stream with a status, which grpc-js takes as an event. */
+export function failStream(stream: Pick<EventEmitter, 'emit'>, code: status, details: string): void {
+  stream.emit('error', { code, details });
 }
 
 /** For both ends of a long stream. Only a ping finds a peer that is frozen or cut off. */

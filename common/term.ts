@@ -1,5 +1,6 @@
 // A control leads under one epoch, and for one store, for as long as its process lives. So a stream's headers speak for every message on it.
 import { Metadata, type ServerDuplexStream, status } from '@grpc/grpc-js';
+import { failStream } from './grpc.js';
 
 export const epochHeader = 'llmgw-epoch';
 
@@ -23,7 +24,10 @@ export function underTerm<
     const [theirs] = stream.metadata.get(storeHeader);
     const details = theirs === undefined ? undefined : term.refusalOf(theirs.toString());
     // Without the epoch, which would keep the follower from returning to its own leader.
-    if (details !== undefined) return void stream.emit('error', { code: status.FAILED_PRECONDITION, details });
+    if (details !== undefined) {
+      failStream(stream, status.FAILED_PRECONDITION, details);
+      return;
+    }
     const metadata = new Metadata();
     metadata.set(epochHeader, String(term.epoch));
     metadata.set(storeHeader, term.storeId);

@@ -4,7 +4,7 @@ import { type sendUnaryData, Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
 import { idPattern } from '../../common/fleet/names.js';
-import { acceptorOf, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
+import { acceptorOf, failStream, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import type { Logger } from '../../common/logging.js';
 import { commonNameOf, fingerprintOf, isNodeCertificate } from '../../common/pki/identity.js';
 import { type Term, underTerm } from '../../common/term.js';
@@ -56,7 +56,11 @@ export class AgentService {
     forStrangers.addService(serviceDefinition(Enrolment), { enrol: this.#enrol.bind(this) });
     forStrangers.addService(serviceDefinition(AgentLink), {
       connect: (stream: AgentStream) =>
-        refuse(stream, "this needs a node's certificate, in date and from control's authority"),
+        failStream(
+          stream,
+          status.PERMISSION_DENIED,
+          "this needs a node's certificate, in date and from control's authority",
+        ),
     });
     const [acceptNode, acceptStranger] = [acceptorOf(forNodes), acceptorOf(forStrangers)];
     await listen(acceptNode, 'agent_listen', { listen: agent_listen, tls, log: this.parts.log }, (certificate) =>
@@ -105,7 +109,7 @@ export class AgentService {
     const certificate = raw && new X509Certificate(raw);
     const refusal = this.#refusalOf(registration, certificate);
     if (refusal !== undefined || !report) {
-      refuse(stream, refusal ?? 'a registration needs a report');
+      failStream(stream, status.PERMISSION_DENIED, refusal ?? 'a registration needs a report');
       return [];
     }
 
@@ -161,8 +165,4 @@ export class AgentService {
 /** Only a whole cache makes a node the source for a replica. */
 function mayTellOf({ shards }: LiveNode, { kind, replicaId }: CacheChange): boolean {
   return kind !== CacheChange_Kind.WHOLE || shards.some(({ spec }) => spec.replicaId === replicaId);
-}
-
-function refuse(stream: AgentStream, details: string): void {
-  stream.emit('error', { code: status.PERMISSION_DENIED, details });
 }

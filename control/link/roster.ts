@@ -1,4 +1,5 @@
 import { type ServerDuplexStream, status } from '@grpc/grpc-js';
+import { failStream } from '../../common/grpc.js';
 import type { PickerMessage, Update } from '../../proto/gen/llmgw/v1/picker_link_pb.js';
 
 export interface Session {
@@ -42,7 +43,7 @@ export class Roster {
     const earlier = this.#sessions.get(session.id);
     this.#sessions.set(session.id, session);
     if (earlier?.run === session.run) earlier.stream.end();
-    else earlier?.stream.emit('error', { code: status.ALREADY_EXISTS, details: 'another picker has this id' });
+    else if (earlier) failStream(earlier.stream, status.ALREADY_EXISTS, 'another picker has this id');
     this.#missingSinceMs.delete(session.id);
   }
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Server, status } from '@grpc/grpc-js';
 import type { Config } from '../../common/config/schema.js';
-import { acceptorOf, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
+import { acceptorOf, failStream, linkOptions, listen, serviceDefinition } from '../../common/grpc.js';
 import { type Term, underTerm } from '../../common/term.js';
 import { readSegment } from '../../common/usage-record.js';
 import { CacheFeed as CacheService } from '../../proto/gen/llmgw/v1/cache_feed_pb.js';
@@ -87,10 +87,9 @@ export class LinkService {
         await this.publisher.sendChanges();
         log.info({ picker: id, release }, 'a picker has joined');
       })
-      .then(
-        (isDone) =>
-          isDone || stream.emit('error', { code: status.UNAVAILABLE, details: 'control cannot reach its store' }),
-      );
+      .then((isDone) => {
+        if (!isDone) failStream(stream, status.UNAVAILABLE, 'control cannot reach its store');
+      });
     return session;
   }
 
