@@ -33,6 +33,6 @@ export const capFields = [...chatCaps, 'max_output_tokens'];
 export const promptFields = new Set(Object.values(apiFields).flatMap(({ prompt }) => prompt));
 
 /** Whether its stream is of OpenAI's older kind, with usage only on request. */
-export function isChatLike(api: Api): boolean {
+export function isChatLike(api: string): boolean {
   return api === 'chat' || api === 'completions';
 }

@@ -1,7 +1,7 @@
 // Reads what the gateway needs from a body. Only `model` is required: the engine knows its own schema better.
 // The result is plain data, so this can run on another thread.
 import type { Config } from '../../common/config/schema.js';
-import type { Api } from '../../common/envoy-contract.js';
+import { type Api, generates } from '../../common/envoy-contract.js';
 import { parseJson } from '../../common/json.js';
 import { maxCount } from '../../common/usage-record.js';
 import type { PrefixKey } from '../scheduling/prefix/blocks.js';
@@ -27,7 +27,7 @@ export interface InferenceRequest {
   readonly estimatedPromptTokens: number;
   /** Its prompts times its choices, as the most lenient engine reads them. */
   readonly sequences: number;
-  /** Only if every engine would run more than one sequence. */
+  /** Only if every engine would generate more than one sequence. */
   readonly batch: { readonly prompts: number; readonly sequences: number } | undefined;
   /** For each sequence. Engines differ on which of two caps counts, so this is the larger. */
   readonly maxOutputTokens: number | undefined;
@@ -99,7 +99,8 @@ export function readRequest(
     keys.flatMap((key) => scan.members.findLast((member) => member.key === key) ?? []).map((one) => valueOf(body, one));
   const own = apiFields[api];
   const capsIn = (keys: readonly string[]): number[] => keys.flatMap((key) => countIn(fields.get(key)) ?? []);
-  const prompts = Math.max(1, ...scan.members.map(({ key, contents }) => (key === own.batch ? contents.items : 0)));
+  const promptLists = scan.members.filter(({ key }) => key === own.batch);
+  const prompts = Math.max(1, ...promptLists.map(({ contents }) => contents.items));
   const names = [
     ...valuesOf(['prompt_cache_key', 'user']),
     api === 'messages' ? userIn(valuesOf(['metadata'])[0]) : undefined,
@@ -120,10 +121,7 @@ export function readRequest(
     hasMedia: scan.members.some(({ contents }) => contents.media > 0),
     estimatedPromptTokens:
       api === 'count_tokens' ? 0 : estimatePromptTokens(scan.members, prompts, inheritedTokens(storage?.previousId)),
-    batch: batchOf(
-      scan.members.findLast(({ key }) => key === own.batch),
-      fields.get('n'),
-    ),
+    batch: generates(api) ? batchOf(promptLists.at(-1), fields.get('n')) : undefined,
     sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), largestCount),
     maxOutputTokens: capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined,
     prefix: prefixKeyOf(

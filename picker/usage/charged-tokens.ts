@@ -1,6 +1,7 @@
 // A request is charged for what an engine did for it: the engine's own count if that came and is whole, or else an estimate.
 import { generates } from '../../common/envoy-contract.js';
 import { maxCount } from '../../common/usage-record.js';
+import { isChatLike } from '../openai/api-fields.js';
 import type { Ending } from './ending.js';
 import type { MeterReading } from './meter-reading.js';
 import type { Usage } from './outcome.js';
@@ -19,7 +20,7 @@ export function usageOfUnsent(ending: Ending, { bill, prefillCachedTokens = 0 }:
 }
 
 export function usageOf(reply: Delivery, ending: Ending, engine: string | undefined, bill: Bill): Usage | undefined {
-  const [{ meter, bodyBytes }, { api, promptTokens, isStreamed }] = [reply, bill];
+  const [{ meter, bodyBytes }, { api, promptTokens, isStreamed, batch }] = [reply, bill];
   if (api === 'count_tokens') return undefined;
   // SGLang counts no prompt for a request that it has thrown out of its batch.
   if (meter.usage?.promptTokens === 0 && meter.usage.completionTokens > 0)
@@ -28,8 +29,9 @@ export function usageOf(reply: Delivery, ending: Ending, engine: string | undefi
       promptTokens: Math.max(promptTokens, meter.openingUsage?.promptTokens ?? 0),
       estimated: true,
     };
-  if (meter.usage)
-    return countsOneSequence(meter, engine, bill) ? forAllSequences(meter.usage, reply, bill) : meter.usage;
+  if (meter.usage && batch && countsOneSequence(meter, engine, bill))
+    return forAllSequences(meter.usage, batch, reply, bill);
+  if (meter.usage) return meter.usage;
   const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);
   if (!engineWorked) return undefined;
 
@@ -42,13 +44,17 @@ export function usageOf(reply: Delivery, ending: Ending, engine: string | undefi
 
 /** llama.cpp never counts more. The others give their sum at the end, and before it each event counts only its own sequence. */
 function countsOneSequence({ done, brokenAfter }: MeterReading, engine: string | undefined, bill: Bill): boolean {
-  const { api, batch, isStreamed } = bill;
-  if (!batch || !generates(api) || api === 'messages') return false;
-  return engine === 'llamacpp' || (api !== 'responses' && isStreamed === true && (!done || brokenAfter !== undefined));
+  const { api, isStreamed } = bill;
+  if (engine === 'llamacpp') return isChatLike(api) || api === 'responses';
+  return isChatLike(api) && isStreamed === true && (!done || brokenAfter !== undefined);
 }
 
-function forAllSequences(one: Usage, reply: Delivery, { api, promptTokens, batch }: Bill): Usage {
-  const { prompts = 1, sequences = 1 } = batch ?? {};
+function forAllSequences(
+  one: Usage,
+  { prompts, sequences }: NonNullable<Bill['batch']>,
+  reply: Delivery,
+  { api, promptTokens }: Bill,
+): Usage {
   // Each sequence of a chat opens with an event that holds no token, and on llama.cpp each ends with one.
   const emptyEvents = sequences * (Number(api === 'chat') + Number(reply.meter.done));
   const completionTokens = streamedTokens(reply, emptyEvents) ?? one.completionTokens * sequences;
