@@ -18,3 +18,19 @@ test.each(['vllm', 'sglang'])(
     ]);
   },
 );
+
+test.each([
+  ['one tenant, after another was served', ['a', 'a', 'a'], 'ready'],
+  ['two tenants', ['a', 'b', 'a', 'b'], 'open'],
+])("a prefill replica's server errors to %s", (_, erring, condition) => {
+  const endpoints = ['prefill', 'decode'].map((role) => ({ engine: 'vllm', role }));
+  const { dispatcher, fleet } = new VirtualPicker(endpoints, { breaker: { failures: 3 } });
+  const prefill = (tenant, ending) =>
+    dispatcher.decide(ticket({ tenant, promptTokens: 3000, isDivisible: true }), ({ lease }) => {
+      lease.prefilledElsewhere(ending);
+      lease.release();
+    });
+  prefill('b', 'completed');
+  for (const tenant of erring) prefill(tenant, 'engine_error');
+  expect(fleet.replica('r0').health.condition).toBe(condition);
+});
