@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress } from '../common/address.js';
+import { until } from '../common/until.js';
 import { flushMs } from './config-parts.js';
 import { statPrefix } from './listener.js';
+
+const logPatienceMs = 5000;
 
 /** Envoy's admin port. */
 export class EnvoyAdmin {
@@ -35,6 +38,8 @@ export class EnvoyAdmin {
     for (;;) {
       const [active = 0] = await this.stats(`^http.${statPrefix}.downstream_rq_active$`);
       if (active === 0 || giveUp.aborted) {
+        await until(() => this.#hasSentLog(), logPatienceMs, 50);
+        // Nothing tells when the last entries and spans have arrived.
         await sleep(2 * flushMs);
         return active;
       }
@@ -46,6 +51,13 @@ export class EnvoyAdmin {
   async stats(pattern: string): Promise<number[]> {
     const text = await this.#call('GET', `/stats?filter=${encodeURIComponent(pattern)}`);
     return [...text.matchAll(/: (\d+)$/gm)].map(([, value]) => Number(value));
+  }
+
+  /** A worker that is short of CPU flushes late. An Envoy before 1.39 does not count what it has sent. */
+  async #hasSentLog(): Promise<boolean> {
+    const [sent = Infinity] = await this.stats('^access_logs.grpc_access_log.grpc_entries_flushed$');
+    const [written = 0] = await this.stats('^access_logs.grpc_access_log.logs_written$');
+    return sent >= written;
   }
 
   async #call(method: string, path: string): Promise<string> {

@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
+import { verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { simModel } from '../harness/cluster.js';
 import { Command } from '../harness/command.js';
 import { forThisTest } from '../harness/lifetime.js';
+import { ScriptedEngine } from '../harness/scripted-engine.js';
 import { Sim } from '../harness/sim.js';
 import { StreamReader } from '../harness/streams.js';
 
@@ -36,6 +38,22 @@ test('it starts before any picker, and at a signal refuses connections and lets 
   await sim.setFaults({ stall: false });
   expect(await stream.readToEnd()).toContain('[DONE]');
   expect(await exit).toBe(0);
+});
+
+test('a drain waits for a log that Envoy is late to send, so the last request is billed exactly', async () => {
+  const engine = await forThisTest(ScriptedEngine.start());
+  const stack = await forThisTest(ByHand.prepare({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] }));
+  const admin = await stack.startControl();
+  const { sending } = await admin.createKey();
+  await stack.startPicker();
+  await stack.startEnvoy((bootstrap) => {
+    expect(bootstrap).toContain('buffer_flush_interval: 0.1s');
+    return bootstrap.replace('buffer_flush_interval: 0.1s', 'buffer_flush_interval: 2s');
+  });
+  expect(await verdictOf(stack.chat({}, sending))).toBe('served');
+  await stack.envoyAdmin.drain(new AbortController().signal);
+  await stack.kill('envoy');
+  await expect.poll(() => admin.usage()).toMatchObject({ requests: 1, estimated_requests: 0, completion_tokens: 3 });
 });
 
 test("it wants none of the picker's variables, and a second one names the port that is taken", async () => {

@@ -6,6 +6,7 @@ import { formatAddress } from '../../common/address.js';
 import { adminAccessFile } from '../../common/admin-access.js';
 import { demoNodes, writeDemoHardware } from '../../deploy/local/demo-fleet.js';
 import { freeAddress } from '../../deploy/local/ports.js';
+import { EnvoyAdmin } from '../../envoy/admin.js';
 import { findEnvoy } from '../../envoy/binary.js';
 import { Admin } from './admin.js';
 import { Command, scratchFolder } from './command.js';
@@ -30,13 +31,14 @@ export class ByHand {
 
   private constructor(
     readonly url: string,
+    readonly envoyAdmin: EnvoyAdmin,
     private readonly pickers: readonly { listen: string; metrics: string }[],
     readonly controls: readonly ControlPorts[],
   ) {}
 
   /** Several controls need a `store.url`. They are the parts `control`, `control-1` and so on. */
   static async prepare(config: Record<string, object>, pickerCount = 1, controlCount = 1): Promise<ByHand> {
-    const listen = await free();
+    const [listen, envoyAdmin] = [await free(), await freeAddress()];
     const controls = await Promise.all(
       Array.from({ length: controlCount }, async () => ({
         listen: await free(),
@@ -47,7 +49,7 @@ export class ByHand {
     const pickers = await Promise.all(
       Array.from({ length: pickerCount }, async () => ({ listen: await free(), metrics: await free() })),
     );
-    const stack = new ByHand(`http://${listen}`, pickers, controls);
+    const stack = new ByHand(`http://${listen}`, new EnvoyAdmin(envoyAdmin), pickers, controls);
     const addresses = {
       listen,
       admin_listen: controls[0].admin,
@@ -61,7 +63,7 @@ export class ByHand {
       },
       envoy: {
         ...config.envoy,
-        admin_listen: await free(),
+        admin_listen: formatAddress(envoyAdmin),
         pickers: pickers.map((picker) => picker.listen),
         controls: controls.map(({ admin }) => admin),
       },
@@ -133,11 +135,11 @@ export class ByHand {
     return agent;
   }
 
-  async startEnvoy(): Promise<void> {
+  async startEnvoy(edit = (bootstrap: string) => bootstrap): Promise<void> {
     const rendering = Command.llmgw('llmgw', ['envoy-config', this.file]);
     await rendering.exited;
     const bootstrap = join(this.folder.path, 'envoy.yaml');
-    writeFileSync(bootstrap, rendering.stdout);
+    writeFileSync(bootstrap, edit(rendering.stdout));
     const envoy = new Command(await findEnvoy(console.error), ['-c', bootstrap, '--disable-hot-restart']);
     this.running.set('envoy', envoy);
     await envoy.until(() =>
