@@ -39,6 +39,7 @@ const nothing: Used = { tokens: 0, costMicros: 0n };
 
 /** Envoy's entry follows a reply's end within `usualMs`. After `lostMs`, or up to a second less, it has gone to another picker, or nowhere. */
 const entry = { usualMs: 300, lostMs: 5000 };
+const stepMs = 100;
 
 /** Holds each request's reservation from before it may queue until its usage is known. */
 export class Limiter {
@@ -144,11 +145,17 @@ export class Limiter {
   #holdBackUntilSettled(hold: Hold): void {
     const settled = new Promise<void>((resolve) => {
       hold.onSettled = resolve;
-      this.clock.after(entry.usualMs, resolve);
+      this.#afterSteps(entry.usualMs, resolve);
     }).then(() => {
       for (const id of hold.tightScopes) if (this.#settling.get(id) === settled) this.#settling.delete(id);
     });
     for (const id of hold.tightScopes) this.#settling.set(id, settled);
+  }
+
+  /** A stall of this picker uses up only one step, so it reads the entries that came meanwhile before it gives up. */
+  #afterSteps(delayMs: number, callback: () => void): void {
+    if (delayMs <= 0) callback();
+    else this.clock.after(stepMs, () => this.#afterSteps(delayMs - stepMs, callback));
   }
 }
 
