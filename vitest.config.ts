@@ -1,12 +1,12 @@
 import { defineConfig } from 'vitest/config';
 
 /** A folder of tests that start real processes. */
-const suite = (name: string, globalSetup: string[] = [], setupFiles: string[] = []) => ({
+const suite = (name: string, globalSetup: string[] = []) => ({
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],
     globalSetup: ['test/harness/install-envoy.ts', 'test/harness/make-empty-store.ts', ...globalSetup],
-    setupFiles,
+    setupFiles: ['test/harness/midnight.ts'],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 25 } },
@@ -36,7 +36,7 @@ export default defineConfig({
       alone(suite('fleet')),
       alone(suite('pickers', ['test/harness/install-stores.ts'])),
       alone(suite('chaos', ['test/harness/install-stores.ts'])),
-      suite('stores', ['test/harness/install-stores.ts'], ['test/harness/midnight.ts']),
+      suite('stores', ['test/harness/install-stores.ts']),
       alone(suite('monitoring', ['test/harness/install-stores.ts', 'test/harness/install-prometheus.ts'])),
       suite('deploy', ['test/harness/install-stores.ts']),
       suite('production'),

@@ -1,4 +1,4 @@
-// Vitest runs this before each file. Budgets start afresh at the end of a month, which tests that fill one must not run across.
+// Vitest runs this before each file. Budgets and usage reports start afresh at the end of a month, which no test may run across.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { periodEndMs } from '../../common/money.js';
 
