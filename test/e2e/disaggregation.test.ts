@@ -93,7 +93,7 @@ async function booked(model: Protocol) {
         .toMatchObject([{ model, prompt_tokens: 501, ...line }]);
       expect(await tokens()).toBe(before + 501);
       await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
-      expect(await admin.json('usage', '--key', id)).toMatchObject({ requests: 1, prompt_tokens: 501 });
+      await expect.poll(() => admin.json('usage', '--key', id)).toMatchObject({ requests: 1, prompt_tokens: 501 });
     },
   };
 }

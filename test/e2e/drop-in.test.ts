@@ -153,6 +153,7 @@ test("a large body arrives whole and edited, at the picker's choice and under th
     'x-request-id': response.headers.get('x-request-id'),
   });
   expect([received.headers['x-request-id'].length, engines[1].received]).toEqual([36, []]);
+  await recordOf(response);
 });
 
 test('a request that ends with trailers is served', async () => {
@@ -198,6 +199,7 @@ test("refusals and engines' errors have the usual shape, and no other path reach
     [400, 'context_length_exceeded'],
   ]);
   expect(engines[0].received).toHaveLength(1);
+  await recordOf(responses[2]);
   engines[0].script = (response) => startStream(response).end(tokenEvent);
   expect(await (await send({ stream: true })).text()).toContain('engine_truncated');
   engines[0].reset();

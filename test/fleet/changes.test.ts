@@ -44,12 +44,10 @@ test('a drain under traffic fails no request, and returns when the node is empty
   const leaving = (await cluster.replicas('demo-small')).find(({ nodes }) => nodes[0] === 'a-01');
   const long = await cluster.hold(leaving, 100_000);
   const drain = cluster.admin.ctl('drain', 'a-01');
-  await expect.poll(async () => (await cluster.replicas()).find(({ id }) => id === leaving.id).state).toBe('draining');
+  const replica = async () => (await cluster.replicas()).find(({ id }) => id === leaving.id);
+  await expect.poll(replica).toMatchObject({ state: 'draining' });
   await cluster.heartbeats('a-01', 2000);
-  expect((await cluster.replicas()).find(({ id }) => id === leaving.id)).toMatchObject({
-    state: 'draining',
-    inflight: 1,
-  });
+  await expect.poll(replica).toMatchObject({ state: 'draining', inflight: 1 });
   await long.leave();
   expect(await drain).toMatchObject({ code: 0, stderr: expect.stringContaining(`${leaving.id} on a-01 is draining`) });
   expect((await cluster.engines()).filter(({ node }) => node === 'a-01')).toEqual([]);

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Cluster, type ReplicaRow, simModel } from '../harness/cluster.js';
+import { sendSignal } from '../harness/signal.js';
 
 let cluster: Cluster;
 
@@ -107,8 +108,15 @@ test('the index goes with an agent or control and is rebuilt with it, and begins
   await direct(a, chatOf('y', 4080));
   await expect.poll(() => keysOn(a)).toBe(63);
   for (const pid of [() => cluster.agentPid(a.nodes[0]), () => cluster.gateway.pidOf('control')]) {
-    process.kill(pid(), 'SIGKILL');
-    await expect.poll(() => keysOn(a), { interval: 10 }).toBeUndefined();
+    const [victim, supervisor] = [pid(), cluster.gateway.command.pid];
+    // It would restart the victim at once, and the test might miss the gap.
+    sendSignal(supervisor, 'SIGSTOP');
+    try {
+      process.kill(victim, 'SIGKILL');
+      await expect.poll(() => keysOn(a)).toBeUndefined();
+    } finally {
+      process.kill(supervisor, 'SIGCONT');
+    }
     await expect.poll(() => keysOn(a), { timeout: 40_000 }).toBe(63);
   }
   process.kill((await cluster.engines()).find(({ replica }) => replica === a.id).pid, 'SIGKILL');

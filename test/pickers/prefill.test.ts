@@ -42,7 +42,7 @@ test(
       .poll(async () => (await (await gateway.get('/me', key.sending)).json()).levels[0])
       .toMatchObject({ tpm: { used: count * 501 }, concurrency: { used: 0 } });
     await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
-    expect(await admin.usage()).toMatchObject({ requests: count, prompt_tokens: count * 501 });
+    await expect.poll(() => admin.usage()).toMatchObject({ requests: count, prompt_tokens: count * 501 });
     for (const { headers } of prefill.received)
       expect(await admin.json('request', `${headers['x-request-id']}`)).toMatchObject({
         ending: 'cancelled',

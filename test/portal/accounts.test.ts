@@ -113,7 +113,7 @@ test("a project that staff have made becomes the person's, and does not pass on 
   await admin.call('POST', '/apply?prune=true', { orgs: [{ name: 'n', teams: [{ name: 't' }] }] });
   await gateway.recordOf(await gateway.chat({}, withKey(key.key)));
   const ownLevel = async () => (await who.call('GET', '/me')).teams[0].levels[0];
-  expect(await ownLevel()).toMatchObject({
+  await expect.poll(ownLevel).toMatchObject({
     settings: { budget: 9999 },
     spend: { month: expect.toSatisfy((units) => units > 0) },
   });
@@ -202,8 +202,8 @@ test("the cluster's settings bound sign-ups and keys, and a person's limits hold
   ];
   expect(verdicts).toEqual(['served', 'served', 'served', 'rate_limit_exceeded']);
   await expect
-    .poll(async () => (await who.call('GET', '/me/usage?by=key')).rows.map(({ key }) => key))
-    .toEqual(['k', 'k', 'playground']);
+    .poll(() => who.call('GET', '/me/usage?by=key'))
+    .toMatchObject({ estimated_requests: 0, rows: [{ key: 'k' }, { key: 'k' }, { key: 'playground' }] });
   const [{ levels }] = (await who.call('GET', '/me')).teams;
   expect(levels[0]).toMatchObject({
     settings: personal_limits,
@@ -289,6 +289,7 @@ test('a throttle lowers limits, never raises them, and lifts itself', async () =
 
 test('formulas in names stay text in the export', async () => {
   await gateway.recordOf(await gateway.chat({}, (await admin.createKey({}, '=cmd|x/+t,"é"/p')).sending));
+  await expect.poll(() => admin.usage({ under: '=cmd|x' })).toMatchObject({ requests: 1 });
   const response = await admin.send('GET', `/usage/csv?${new URLSearchParams({ by: 'org,team', under: '=cmd|x' })}`);
   expect(response.headers.get('content-disposition')).toMatch(/^attachment/);
   expect((await response.text()).split('\r\n')[1]).toMatch(/^'=cmd\|x,"'=cmd\|x\/\+t,""é""",1,/);

@@ -54,7 +54,7 @@ test('a person signs up, is approved by the first admin, issues a key, calls wit
 
   await page.reload();
   const usage = rowOf(page.getByRole('table', { name: 'Usage' }), 'laptop');
-  expect(await usage.innerText()).toMatch(/demo-small.*\b77\b/s);
+  await expect.poll(() => usage.innerText()).toMatch(/demo-small.*\b77\b/s);
 
   await press(rowOf(boss, account.Email), 'Suspend');
   await press(boss, 'Suspend user');

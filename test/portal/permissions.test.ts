@@ -97,7 +97,7 @@ test("no one sees or touches another's keys or usage, even in their own team", a
   const { id, key } = await mine.call('POST', '/me/keys', { name: 'mine', team: 'a/x' });
   await gateway.recordOf(await gateway.chat({}, withKey(key)));
   await mate.call('POST', '/me/keys', { name: 'theirs', team: 'a/x' });
-  expect(await mine.call('GET', '/me/usage')).toMatchObject({ requests: 1, rows: [{ key: 'mine' }] });
+  await expect.poll(() => mine.call('GET', '/me/usage')).toMatchObject({ requests: 1, rows: [{ key: 'mine' }] });
 
   for (const other of [mate, stranger]) {
     expect(JSON.stringify(await other.call('GET', '/me/keys'))).not.toContain(id);
