@@ -80,7 +80,7 @@ test('however a body is spelt, the gateway reads in it what JSON.parse does, and
 const read = (fields: string) => readRequest('chat', Buffer.from(`{"model":"m",${fields}}`), settings);
 
 test('a count that is an object is no count, whatever its keys', () => {
-  expect(read('"n":{"toString":0}')).toMatchObject({ sequences: 1 });
+  expect(read('"max_tokens":{"toString":0}')).toMatchObject({ kind: 'request', maxOutputTokens: undefined });
 });
 
 test('padding does not hide a count from the reservation', () => {

@@ -119,7 +119,7 @@ test.each([
   [{ messages: ['a', 'b'] }, 1, undefined],
   [{ prompt: ['a', 'b'], max_completion_tokens: 1 }, 2, undefined],
   [{ n: 4, max_tokens: 10, max_completion_tokens: 30 }, 4, 30],
-  [{ n: '4', max_tokens: '10' }, 4, 10],
+  [{ n: 4, max_tokens: '10' }, 4, 10],
   [{ n: null, max_tokens: -1 }, 1, undefined],
   [{ prompt: [1, 2, 3] }, 1, undefined],
   [{ prompt: [[1, 2], [3]], n: 3 }, 6, undefined],
@@ -138,8 +138,17 @@ test.each([
     { prompts: 1, sequences: 3 },
   ],
   [{ prompt: [70, 'a', 71, 'b'] }, undefined],
-  [{ prompt: 'a', n: '1000' }, undefined],
   [{ prompt: 'a', n: 1.5 }, undefined],
 ])('%j is billed as the batch %j', (fields, batch) => {
   expect(read(fields).batch).toEqual(batch);
+});
+
+test.each([
+  ['in quotes', '"8"'],
+  ['a boolean', 'true'],
+  ['a list', '[8]'],
+  ['too long to read', `8.${'0'.repeat(2000)}`],
+])('an `n` that is %s is refused', (_, n) => {
+  const refusal = readRequest('chat', Buffer.from(`{"model":"m","n":${n}}`), { forward_fields: [] });
+  expect(refusal).toMatchObject({ status: 400, error: { code: 'invalid_field', param: 'n' } });
 });

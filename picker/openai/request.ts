@@ -80,6 +80,10 @@ export function readRequest(
   const stream = fields.get('stream')?.toString('latin1', 0, 6) ?? 'null';
   if (!['true', 'false', 'null'].includes(stream)) return invalid('stream', 'true or false');
 
+  // Engines disagree on whether "8" is eight choices or one, and the bill depends on it.
+  const choices = choicesIn(fields.get('n'));
+  if (choices === undefined) return invalid('n', `a number, of at most ${maxCountBytes} characters`);
+
   const options = new Map<string, Map<string, Buffer>>();
   for (const key of ['stream_options', 'chat_template_kwargs']) {
     const value = fields.get(key);
@@ -121,8 +125,8 @@ export function readRequest(
     hasMedia: scan.members.some(({ contents }) => contents.media > 0),
     estimatedPromptTokens:
       api === 'count_tokens' ? 0 : estimatePromptTokens(scan.members, prompts, inheritedTokens(storage?.previousId)),
-    batch: generates(api) ? batchOf(promptLists.at(-1), fields.get('n')) : undefined,
-    sequences: Math.min(prompts * (countIn(fields.get('n')) ?? 1), largestCount),
+    batch: generates(api) ? batchOf(promptLists.at(-1), choices) : undefined,
+    sequences: Math.min(prompts * Math.ceil(choices), largestCount),
     maxOutputTokens: capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined,
     prefix: prefixKeyOf(
       [Buffer.from(cacheSalt), ...valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key)))],
@@ -144,11 +148,16 @@ function countIn(value: Buffer | undefined): number | undefined {
   return count > 0 ? Math.min(count, largestCount) : undefined;
 }
 
-/** To llama.cpp, a list with a token id in it is one prompt, and a quoted `n` is none. */
-function batchOf(prompt: Member | undefined, n: Buffer | undefined): InferenceRequest['batch'] {
+function choicesIn(n: Buffer | undefined): number | undefined {
+  if (n === undefined || startsWith(n, 'null')) return 1;
+  const choices = n.length <= maxCountBytes ? Number(n.toString()) : NaN;
+  return Number.isNaN(choices) ? undefined : Math.max(1, choices);
+}
+
+/** To llama.cpp, a list with a token id in it is one prompt. */
+function batchOf(prompt: Member | undefined, choices: number): InferenceRequest['batch'] {
   const prompts = prompt?.contents.otherItems === 0 ? Math.max(1, prompt.contents.items) : 1;
-  const choices = n && n.length <= maxCountBytes ? Math.floor(Number(n.toString())) : 1;
-  const sequences = Math.min(prompts * (choices > 1 ? choices : 1), largestCount);
+  const sequences = Math.min(prompts * Math.floor(choices), largestCount);
   return sequences > 1 ? { prompts, sequences } : undefined;
 }
 
