@@ -43,10 +43,15 @@ export function usageOf(reply: Delivery, ending: Ending, engine: string | undefi
 }
 
 /** llama.cpp never counts more. The others give their sum at the end, and before it each event counts only its own sequence. */
-function countsOneSequence({ done, brokenAfter }: MeterReading, engine: string | undefined, bill: Bill): boolean {
+function countsOneSequence(meter: MeterReading, engine: string | undefined, bill: Bill): boolean {
   const { api, isStreamed } = bill;
   if (engine === 'llamacpp') return isChatLike(api) || api === 'responses';
-  return isChatLike(api) && isStreamed === true && (!done || brokenAfter !== undefined);
+  return isChatLike(api) && isStreamed === true && !endedWell(meter);
+}
+
+/** An engine may send its last event after an error. */
+function endedWell({ done, brokenAfter }: MeterReading): boolean {
+  return done && brokenAfter === undefined;
 }
 
 function forAllSequences(
@@ -56,7 +61,7 @@ function forAllSequences(
   { api, promptTokens }: Bill,
 ): Usage {
   // Each sequence of a chat opens with an event that holds no token, and on llama.cpp each ends with one.
-  const emptyEvents = sequences * (Number(api === 'chat') + Number(reply.meter.done));
+  const emptyEvents = sequences * (Number(api === 'chat') + Number(endedWell(reply.meter)));
   const completionTokens = streamedTokens(reply, emptyEvents) ?? one.completionTokens * sequences;
   return {
     ...one,
