@@ -30,18 +30,18 @@ export class EnvoyAdmin {
 
   /**
    * Envoy exits at once on a signal, cutting streams and dropping its unsent log. This stops new connections, waits for
-   * the requests in progress and for the log, and returns how many requests were left when `giveUp` fired.
+   * the requests in progress and for the log, and returns what was left when it gave up on each.
    */
-  async drain(giveUp: AbortSignal): Promise<number> {
+  async drain(giveUp: AbortSignal): Promise<{ unfinished: number; isLogSent: boolean }> {
     await this.#call('POST', '/healthcheck/fail');
     await this.#call('POST', '/drain_listeners');
     for (;;) {
       const [active = 0] = await this.stats(`^http.${statPrefix}.downstream_rq_active$`);
       if (active === 0 || giveUp.aborted) {
-        await until(() => this.#hasSentLog(), logPatienceMs, 50);
+        const isLogSent = await until(() => this.#hasSentLog(), logPatienceMs, 50);
         // Nothing tells when the last entries and spans have arrived.
         await sleep(2 * flushMs);
-        return active;
+        return { unfinished: active, isLogSent };
       }
       await sleep(50);
     }

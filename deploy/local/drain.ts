@@ -15,8 +15,9 @@ export async function drain({ envoy, gateway }: Config, log: Logger): Promise<vo
     .then(() => stopSignal())
     .then(() => patience.abort());
   try {
-    const unfinished = await new EnvoyAdmin(envoy.admin_listen).drain(patience.signal);
+    const { unfinished, isLogSent } = await new EnvoyAdmin(envoy.admin_listen).drain(patience.signal);
     if (unfinished > 0) log.warn({ requests: unfinished }, 'cutting the requests that have not finished');
+    if (!isLogSent) log.warn('Envoy has not sent all of its log, so the last requests keep their estimates');
   } catch (error) {
     log.warn({ cause: messageOf(error) }, 'Envoy does not answer, so it cannot be drained');
   } finally {

@@ -51,7 +51,7 @@ test('a drain waits for a log that Envoy is late to send, so the last request is
     return bootstrap.replace('buffer_flush_interval: 0.1s', 'buffer_flush_interval: 2s');
   });
   expect(await verdictOf(stack.chat({}, sending))).toBe('served');
-  await stack.envoyAdmin.drain(new AbortController().signal);
+  expect(await stack.envoyAdmin.drain(new AbortController().signal)).toEqual({ unfinished: 0, isLogSent: true });
   await stack.kill('envoy');
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 1, estimated_requests: 0, completion_tokens: 3 });
 });
