@@ -125,10 +125,7 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
   test('a request that an engine fails costs nothing and has its row', async () => {
     const key = await admin.createKey({ budget: 8 });
     engine.script = json(400, { error: { message: 'no', code: 'bad' } });
-    for (let i = 0; i < 3; i++) {
-      expect(await verdictOf(chat(key))).toBe('bad');
-      await expect.poll(() => me(key)).toMatchObject({ budget: { remaining: 8 } });
-    }
+    expect(await inTurn(3, key)).toEqual(['bad', 'bad', 'bad']);
     await expect.poll(() => admin.usage({ key: key.id })).toMatchObject({ requests: 3, units: 0 });
   });
 
