@@ -40,7 +40,8 @@ test('it starts before any picker, and at a signal refuses connections and lets 
   expect(await exit).toBe(0);
 });
 
-test('a drain waits for a log that Envoy is late to send, so the last request is billed exactly', async () => {
+/** One request has been served, by an Envoy that sends its log this seldom. */
+async function withLogEvery(interval: string) {
   const engine = await forThisTest(ScriptedEngine.start());
   const stack = await forThisTest(ByHand.prepare({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] }));
   const admin = await stack.startControl();
@@ -48,12 +49,22 @@ test('a drain waits for a log that Envoy is late to send, so the last request is
   await stack.startPicker();
   await stack.startEnvoy((bootstrap) => {
     expect(bootstrap).toContain('buffer_flush_interval: 0.1s');
-    return bootstrap.replace('buffer_flush_interval: 0.1s', 'buffer_flush_interval: 2s');
+    return bootstrap.replace('buffer_flush_interval: 0.1s', `buffer_flush_interval: ${interval}`);
   });
   expect(await verdictOf(stack.chat({}, sending))).toBe('served');
+  return { stack, admin };
+}
+
+test('a drain waits for a log that Envoy is late to send, so the last request is billed exactly', async () => {
+  const { stack, admin } = await withLogEvery('2s');
   expect(await stack.envoyAdmin.drain(new AbortController().signal)).toEqual({ unfinished: 0, isLogSent: true });
   await stack.kill('envoy');
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 1, estimated_requests: 0, completion_tokens: 3 });
+});
+
+test('a drain gives up on a log that does not come, and says so', async () => {
+  const { stack } = await withLogEvery('600s');
+  expect(await stack.envoyAdmin.drain(new AbortController().signal)).toEqual({ unfinished: 0, isLogSent: false });
 });
 
 test("it wants none of the picker's variables, and a second one names the port that is taken", async () => {
