@@ -13,7 +13,7 @@ export interface Purchase {
   readonly api: Api;
   readonly caller: Caller;
   readonly model: Model;
-  readonly request: Pick<InferenceRequest, 'estimatedPromptTokens' | 'maxOutputTokens' | 'sequences'>;
+  readonly request: Pick<InferenceRequest, 'estimatedPromptTokens' | 'maxOutputTokens' | 'isCapped' | 'sequences'>;
 }
 
 /** One way to serve a request: any of these models, at the cost of the dearest. */
@@ -85,9 +85,10 @@ function highest(costsMicros: readonly bigint[]): bigint {
 }
 
 function outputToReserve({ api, caller, model, request }: Purchase): number {
-  const { estimatedPromptTokens: promptTokens, maxOutputTokens, sequences } = request;
+  const { estimatedPromptTokens: promptTokens, maxOutputTokens = 0, isCapped, sequences } = request;
   if (!generates(api)) return 0;
-  if (maxOutputTokens !== undefined) return Math.min(maxOutputTokens * sequences, maxCount);
+  const stated = Math.min(maxOutputTokens * sequences, maxCount);
+  if (isCapped) return stated;
 
   const promptMicros = costMicrosOf(model.price, { promptTokens });
   const rooms = caller.levels.flatMap(({ tpm = Infinity, budget }) => [
@@ -96,5 +97,5 @@ function outputToReserve({ api, caller, model, request }: Purchase): number {
   ]);
   const usual = Math.min(model.defaultOutputTokens * sequences, maxCount);
   // With none, a model that charges only for output would pass for a free one.
-  return Math.max(1, Math.floor(Math.min(usual, uncappedShare * Math.min(...rooms))));
+  return Math.max(1, stated, Math.floor(Math.min(usual, uncappedShare * Math.min(...rooms))));
 }

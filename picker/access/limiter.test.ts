@@ -26,7 +26,7 @@ async function setUp(tpm = 10_000n) {
   const [counters, { ledger }, { snapshot }] = [new MemoryCounters(clock), tenancy, fleet];
   const limiter = new Limiter(counters, ledger, clock);
   const caller = tenancy.directory.find('hash', snapshot, 0);
-  const request = { estimatedPromptTokens: 10, maxOutputTokens: 500, sequences: 1 };
+  const request = { estimatedPromptTokens: 10, maxOutputTokens: 500, isCapped: true, sequences: 1 };
   const reserve = (id) =>
     limiter.reserve(id, snapshot, { api: 'chat', caller, model: snapshot.models.get('m'), request });
   await reserve('r');

@@ -129,6 +129,20 @@ test.each([
 });
 
 test.each([
+  [{ max_tokens: 1 }, true],
+  [{ max_tokens: 1, max_completion_tokens: null }, true],
+  [{ max_tokens: 1, max_completion_tokens: 30 }, true],
+  [{}, false],
+  [{ max_tokens: '1' }, false],
+  [{ max_tokens: 1, max_completion_tokens: -1 }, false],
+  [{ max_tokens: 1, max_completion_tokens: 0 }, false],
+  [{ max_tokens: 1, max_completion_tokens: '30_000' }, false],
+  [{ prompt: 'a', max_tokens: 1, max_completion_tokens: -1 }, false],
+])('every engine keeps to the cap of %j: %s', (fields, isCapped) => {
+  expect(read(fields).isCapped).toBe(isCapped);
+});
+
+test.each([
   [
     { prompt: ['a', [1, 2]], n: 2.9 },
     { prompts: 2, sequences: 4 },

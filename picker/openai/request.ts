@@ -31,6 +31,8 @@ export interface InferenceRequest {
   readonly batch: { readonly prompts: number; readonly sequences: number } | undefined;
   /** For each sequence. Engines differ on which of two caps counts, so this is the larger. */
   readonly maxOutputTokens: number | undefined;
+  /** Whether every engine keeps to that. llama.cpp ignores a cap in quotes, and lets a -1 overrule another cap. */
+  readonly isCapped: boolean;
   readonly prefix: PrefixKey;
   /** The client's name for its conversation or its own user, as JSON. */
   readonly user: string | undefined;
@@ -81,8 +83,8 @@ export function readRequest(
   if (!['true', 'false', 'null'].includes(stream)) return invalid('stream', 'true or false');
 
   // Engines disagree on whether "8" is eight choices or one, and the bill depends on it.
-  const choices = choicesIn(fields.get('n'));
-  if (choices === undefined) return invalid('n', `a number, of at most ${maxCountBytes} characters`);
+  const choices = Math.max(1, numberIn(fields.get('n')) ?? 1);
+  if (Number.isNaN(choices)) return invalid('n', `a number, of at most ${maxCountBytes} characters`);
 
   const options = new Map<string, Map<string, Buffer>>();
   for (const key of ['stream_options', 'chat_template_kwargs']) {
@@ -103,6 +105,7 @@ export function readRequest(
     keys.flatMap((key) => scan.members.findLast((member) => member.key === key) ?? []).map((one) => valueOf(body, one));
   const own = apiFields[api];
   const capsIn = (keys: readonly string[]): number[] => keys.flatMap((key) => countIn(fields.get(key)) ?? []);
+  const maxOutputTokens = capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined;
   const promptLists = scan.members.filter(({ key }) => key === own.batch);
   const prompts = Math.max(1, ...promptLists.map(({ contents }) => contents.items));
   const names = [
@@ -127,7 +130,8 @@ export function readRequest(
       api === 'count_tokens' ? 0 : estimatePromptTokens(scan.members, prompts, inheritedTokens(storage?.previousId)),
     batch: generates(api) ? batchOf(promptLists.at(-1), choices) : undefined,
     sequences: Math.min(prompts * Math.ceil(choices), largestCount),
-    maxOutputTokens: capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined,
+    maxOutputTokens,
+    isCapped: maxOutputTokens !== undefined && capFields.every((key) => (numberIn(fields.get(key)) ?? 1) >= 1),
     prefix: prefixKeyOf(
       [Buffer.from(cacheSalt), ...valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key)))],
       valuesOf(own.hasPrefix ? own.prompt : []),
@@ -148,10 +152,10 @@ function countIn(value: Buffer | undefined): number | undefined {
   return count > 0 ? Math.min(count, largestCount) : undefined;
 }
 
-function choicesIn(n: Buffer | undefined): number | undefined {
-  if (n === undefined || startsWith(n, 'null')) return 1;
-  const choices = n.length <= maxCountBytes ? Number(n.toString()) : NaN;
-  return Number.isNaN(choices) ? undefined : Math.max(1, choices);
+/** Undefined if it is not set, and NaN if it is set to anything but a JSON number. */
+function numberIn(value: Buffer | undefined): number | undefined {
+  if (value === undefined || startsWith(value, 'null')) return undefined;
+  return value.length <= maxCountBytes ? Number(value.toString()) : NaN;
 }
 
 /** To llama.cpp, a list with a token id in it is one prompt. */

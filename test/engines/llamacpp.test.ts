@@ -128,6 +128,19 @@ test('`n_predict` cannot outrun `max_tokens`', async () => {
   expect(reply.usage?.completion_tokens).toBe(2);
 });
 
+test.each([{ max_tokens: '1' }, { max_tokens: 1, max_completion_tokens: -1 }])(
+  'llama.cpp runs past %j, so that is no cap to reserve by',
+  async (caps) => {
+    let text = '';
+    for await (const { choices } of await client.chat.completions.create({ ...chat, ...caps, stream: true })) {
+      text += choices[0].delta.content ?? '';
+      if (text.length >= 20) break;
+    }
+    expect(text.length).toBeGreaterThanOrEqual(20);
+    await expect.poll(async () => (await chatEngine.metrics()).get('llamacpp:requests_processing')).toBe(0);
+  },
+);
+
 test('streams in quick succession never meet a connection that the engine has closed', async () => {
   const stream = async () => (await gateway.chat({ model: 'tiny', stream: true, max_tokens: 1 })).text();
   await Promise.all(

@@ -122,6 +122,19 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
       .toMatchObject({ requests: 1, estimated_requests: 1, prompt_tokens: 5, completion_tokens: 20 });
   });
 
+  test.each([
+    [{ max_tokens: '1' }, 498],
+    [{ max_tokens: 1, max_completion_tokens: -1 }, 498],
+    [{ max_tokens: '900' }, 900],
+  ])('%j, a cap that an engine may ignore, reserves no less than no cap', async (fields, output) => {
+    const key = await admin.createKey({ budget: 2000 });
+    engine.script = (response) => startStream(response).write(tokenEvent);
+    const stream = await new StreamReader(await chat(key, { stream: true, ...fields })).readEvents(1);
+    const { budget } = await me(key);
+    await stream.leave();
+    expect(budget.remaining).toBe(2000 - 5 - output);
+  });
+
   test('a request that an engine fails costs nothing and has its row', async () => {
     const key = await admin.createKey({ budget: 8 });
     engine.script = json(400, { error: { message: 'no', code: 'bad' } });
