@@ -347,8 +347,7 @@ static_resources:
                           --   usage            the engine's latest usage object, as JSON text
                           --   opening_usage    that of a Messages stream's first event, which the last one only amends
                           --   broken_after     the number of events, if the stream held an error event or stopped short
-                          --   error_status     the status in that error event, or that of its type, or else 500
-                          --   failure          that event's error as JSON text, on Responses and Messages, for the picker to find a better status than 500
+                          --   failure          that event's error as JSON text, or its code and type alone, from which the picker tells whose fault it is
                           --   done             the stream's last event has passed
                           --
                           -- No code runs when a client disconnects, so everything is written as it passes.
@@ -363,16 +362,15 @@ static_resources:
                             handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
                           end
 
-                          local STATUS_OF_TYPE = {
-                            invalid_request_error = 400, not_found_error = 404, request_too_large = 413, rate_limit_error = 429, overloaded_error = 503,
-                          }
+                          -- Takes text that begins with a JSON value, and returns that value if it is a status or a name.
+                          local function short_value(text)
+                            text = sub(text or "", 1, 64)
+                            return match(text, "^%s*([1-5]%d%d)%f[%D]") or match(text, '^%s*("[%w_]+")') or "null"
+                          end
 
-                          -- Anthropic's errors have no number, and a client's mistake must not count against the replica.
-                          local function status_of_type(text)
-                            for name in string.gmatch(text, '"([%l_]+)"') do
-                              if STATUS_OF_TYPE[name] then return STATUS_OF_TYPE[name] end
-                            end
-                            return 500
+                          -- Stands in for an error that is not kept whole.
+                          local function error_summary(code, error_type)
+                            return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
                           end
 
                           -- Calls llmgw.v1.Progress/FirstToken and does not wait. A notice is under 126 bytes, so each length fits in one byte.
@@ -577,8 +575,8 @@ static_resources:
                             local failure = error_in(members)
                             if failure then
                               self.ended = true
-                              local status = failure.code and tonumber(failure.code.value)
-                              record(self.handle, "error_status", status or status_of_type(failure.type and failure.type.value or ""))
+                              local code, error_type = failure.code or {}, failure.type or {}
+                              record(self.handle, "failure", error_summary(code.value, error_type.value))
                               record(self.handle, "broken_after", self.events)
                               return line
                             end
@@ -652,6 +650,17 @@ static_resources:
                           local IS_LAST = { message_stop = true, ["response.completed"] = true, ["response.incomplete"] = true }
                           local ERROR_DEPTH = { error = 1, ["response.failed"] = 2 }
 
+                          -- Some providers name an event of Responses only inside its data.
+                          local function name_in(head)
+                            return match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"')
+                          end
+
+                          -- For an error that is the event itself, or is too long to keep. A failed response begins with the client's own fields.
+                          local function error_in_head(name, head)
+                            if name == "response.failed" then return "{}" end
+                            return error_summary(match(head, '"code"%s*:(.*)'), match(head, '"type"%s*:%s*("%l+_.*)'))
+                          end
+
                           local NamedStream = {}
                           NamedStream.__index = NamedStream
 
@@ -666,7 +675,7 @@ static_resources:
                               self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
                               self.failure_finder = ERROR_DEPTH[name] and ObjectFinder.new("error", ERROR_DEPTH[name])
                             elseif sub(head, 1, 5) == "data:" then
-                              self:end_data(self.name ~= "" and self.name or match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"') or "", head)
+                              self:end_data(self.name ~= "" and self.name or name_in(head) or "", head)
                             end
                           end
 
@@ -674,15 +683,20 @@ static_resources:
                             if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
                             if ERROR_DEPTH[name] or (name == "" and find(head, '^data:%s*{%s*"error"')) then
                               self.ended = true
-                              record(self.handle, "error_status", tonumber(match(head, '"code"%s*:%s*(%d%d%d)')) or status_of_type(head))
+                              record(self.handle, "failure", self.failure or error_in_head(name, head))
                               record(self.handle, "broken_after", self.events)
-                              if ERROR_DEPTH[name] then record(self.handle, "failure", self.failure or "{}") end
                             elseif IS_LAST[name] then
                               self.ended = true
                               record(self.handle, "done", true)
                             elseif sub(name, -5) == "delta" and not USAGE_IN[name] then
                               self.events = self.events + 1
                             end
+                          end
+
+                          -- The name may not have arrived yet, so the data is searched unless it is known to hold nothing.
+                          function NamedStream:start_unnamed(name)
+                            if name and not USAGE_IN[name] then return end
+                            self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
                           end
 
                           function NamedStream:read_chunk(chunk)
@@ -692,10 +706,7 @@ static_resources:
                               local last = (line_end or #chunk + 1) - 1
                               if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
                               if byte(self.head) == LETTER_D then
-                                -- Some providers name an event of Responses only inside its data.
-                                if self.name == "" and not self.finder then
-                                  self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
-                                end
+                                if self.name == "" and not self.finder then self:start_unnamed(name_in(self.head)) end
                                 self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage
                                 self.failure = self.failure_finder and self.failure_finder:read(sub(chunk, at, last)) or self.failure
                               end

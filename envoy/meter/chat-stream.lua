@@ -54,8 +54,8 @@ function ChatStream:read_line(line)
   local failure = error_in(members)
   if failure then
     self.ended = true
-    local status = failure.code and tonumber(failure.code.value)
-    record(self.handle, "error_status", status or status_of_type(failure.type and failure.type.value or ""))
+    local code, error_type = failure.code or {}, failure.type or {}
+    record(self.handle, "failure", error_summary(code.value, error_type.value))
     record(self.handle, "broken_after", self.events)
     return line
   end

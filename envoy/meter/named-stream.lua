@@ -12,6 +12,17 @@ local USAGE_IN = {
 local IS_LAST = { message_stop = true, ["response.completed"] = true, ["response.incomplete"] = true }
 local ERROR_DEPTH = { error = 1, ["response.failed"] = 2 }
 
+-- Some providers name an event of Responses only inside its data.
+local function name_in(head)
+  return match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"')
+end
+
+-- For an error that is the event itself, or is too long to keep. A failed response begins with the client's own fields.
+local function error_in_head(name, head)
+  if name == "response.failed" then return "{}" end
+  return error_summary(match(head, '"code"%s*:(.*)'), match(head, '"type"%s*:%s*("%l+_.*)'))
+end
+
 local NamedStream = {}
 NamedStream.__index = NamedStream
 
@@ -26,7 +37,7 @@ function NamedStream:end_line(head)
     self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
     self.failure_finder = ERROR_DEPTH[name] and ObjectFinder.new("error", ERROR_DEPTH[name])
   elseif sub(head, 1, 5) == "data:" then
-    self:end_data(self.name ~= "" and self.name or match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"') or "", head)
+    self:end_data(self.name ~= "" and self.name or name_in(head) or "", head)
   end
 end
 
@@ -34,15 +45,20 @@ function NamedStream:end_data(name, head)
   if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
   if ERROR_DEPTH[name] or (name == "" and find(head, '^data:%s*{%s*"error"')) then
     self.ended = true
-    record(self.handle, "error_status", tonumber(match(head, '"code"%s*:%s*(%d%d%d)')) or status_of_type(head))
+    record(self.handle, "failure", self.failure or error_in_head(name, head))
     record(self.handle, "broken_after", self.events)
-    if ERROR_DEPTH[name] then record(self.handle, "failure", self.failure or "{}") end
   elseif IS_LAST[name] then
     self.ended = true
     record(self.handle, "done", true)
   elseif sub(name, -5) == "delta" and not USAGE_IN[name] then
     self.events = self.events + 1
   end
+end
+
+-- The name may not have arrived yet, so the data is searched unless it is known to hold nothing.
+function NamedStream:start_unnamed(name)
+  if name and not USAGE_IN[name] then return end
+  self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
 end
 
 function NamedStream:read_chunk(chunk)
@@ -52,10 +68,7 @@ function NamedStream:read_chunk(chunk)
     local last = (line_end or #chunk + 1) - 1
     if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
     if byte(self.head) == LETTER_D then
-      -- Some providers name an event of Responses only inside its data.
-      if self.name == "" and not self.finder then
-        self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
-      end
+      if self.name == "" and not self.finder then self:start_unnamed(name_in(self.head)) end
       self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage
       self.failure = self.failure_finder and self.failure_finder:read(sub(chunk, at, last)) or self.failure
     end

@@ -12,8 +12,7 @@
 --   usage            the engine's latest usage object, as JSON text
 --   opening_usage    that of a Messages stream's first event, which the last one only amends
 --   broken_after     the number of events, if the stream held an error event or stopped short
---   error_status     the status in that error event, or that of its type, or else 500
---   failure          that event's error as JSON text, on Responses and Messages, for the picker to find a better status than 500
+--   failure          that event's error as JSON text, or its code and type alone, from which the picker tells whose fault it is
 --   done             the stream's last event has passed
 --
 -- No code runs when a client disconnects, so everything is written as it passes.
@@ -28,16 +27,15 @@ local function record(handle, key, value)
   handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
 end
 
-local STATUS_OF_TYPE = {
-  invalid_request_error = 400, not_found_error = 404, request_too_large = 413, rate_limit_error = 429, overloaded_error = 503,
-}
+-- Takes text that begins with a JSON value, and returns that value if it is a status or a name.
+local function short_value(text)
+  text = sub(text or "", 1, 64)
+  return match(text, "^%s*([1-5]%d%d)%f[%D]") or match(text, '^%s*("[%w_]+")') or "null"
+end
 
--- Anthropic's errors have no number, and a client's mistake must not count against the replica.
-local function status_of_type(text)
-  for name in string.gmatch(text, '"([%l_]+)"') do
-    if STATUS_OF_TYPE[name] then return STATUS_OF_TYPE[name] end
-  end
-  return 500
+-- Stands in for an error that is not kept whole.
+local function error_summary(code, error_type)
+  return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
 end
 
 -- Calls llmgw.v1.Progress/FirstToken and does not wait. A notice is under 126 bytes, so each length fits in one byte.

@@ -1,4 +1,4 @@
-// The errors of Responses and Messages streams carry no status, and the engines lose the one that they had.
+// A stream has had its 200, so only its error event says whose fault a failure is. On Responses and Messages, engines lose the status.
 import { z } from 'zod';
 import { parseJson } from '../../common/json.js';
 
@@ -9,7 +9,19 @@ export const sglangIsBusy =
 /** vLLM fails to translate a chat's error for Messages, and quotes the end of it. */
 const vllmHidesBadRequest = /^\d+ validation errors? for ChatCompletionStreamResponse[^]*'code': 400\}\}/;
 
-const fields = z.object({ code: z.string().catch(''), message: z.string().catch('') }).catch({ code: '', message: '' });
+/** Anthropic's errors have no number. */
+const statusOfType = new Map([
+  ['invalid_request_error', 400],
+  ['not_found_error', 404],
+  ['request_too_large', 413],
+  ['rate_limit_error', 429],
+  ['overloaded_error', 503],
+]);
+
+const text = z.string().catch('');
+const fields = z
+  .object({ code: z.union([z.int(), text]), type: text, message: text })
+  .catch({ code: '', type: '', message: '' });
 
 interface Stream {
   readonly engine: string | undefined;
@@ -18,12 +30,14 @@ interface Stream {
   readonly events: number;
 }
 
-/** The status that an error, as JSON, stands for if it gives none. */
+/** The status that an error, as JSON, stands for. */
 export function statusOfStreamError(error: string, { engine, api, events }: Stream): number {
-  const { code, message } = fields.parse(parseJson(error));
+  const { code, type, message } = fields.parse(parseJson(error));
+  const stated = typeof code === 'number' ? code : statusOfType.get(type);
+  if (stated !== undefined && stated !== 500) return stated;
   if (code === 'rate_limit_exceeded') return 429;
   // A prompt can make the model write a tool call that cannot be parsed.
-  if (/^invalid_|^context_length_exceeded$|_tool_call$/.test(code)) return 400;
+  if (/^invalid_|^context_length_exceeded$|_tool_call$/.test(String(code))) return 400;
   if (engine === 'vllm' && vllmHidesBadRequest.test(message)) return 400;
   if (engine !== 'sglang' || api !== 'responses') return 500;
   if (sglangIsBusy.test(message)) return 503;

@@ -14,9 +14,7 @@ export interface MeterReading {
   readonly openingUsage: Usage | undefined;
   /** The number of events, if the stream held an error or stopped short. */
   readonly brokenAfter: number | undefined;
-  /** If the stream held an error event. */
-  readonly errorStatus: number | undefined;
-  /** That event's error as JSON, on Responses and Messages. */
+  /** If the stream held an error event, that error as JSON. */
   readonly failure: string | undefined;
   readonly done: boolean;
 }
@@ -58,7 +56,6 @@ export function readMeter({
   usage,
   opening_usage,
   broken_after,
-  error_status,
   failure,
   done,
 }: JsonObject = {}): MeterReading {
@@ -69,7 +66,6 @@ export function readMeter({
     usage: usage === undefined ? undefined : readUsage(opening_usage, usage),
     openingUsage: opening_usage === undefined ? undefined : readUsage(opening_usage),
     brokenAfter: typeof broken_after === 'number' ? broken_after : undefined,
-    errorStatus: typeof error_status === 'number' ? error_status : undefined,
     failure: typeof failure === 'string' ? failure : undefined,
     done: done === true,
   };

@@ -90,10 +90,8 @@ function endingAtGateway({ details }: Reply): Ending {
 
 function endingAtEngine(reply: Reply, engine: string | undefined, { api, isStreamed }: Bill): Ending {
   const { status, details, isWhole, meter } = reply;
-  // The meters say 500 for an error in which they find no status.
-  if (meter.errorStatus === 500 && meter.failure !== undefined)
+  if (meter.failure !== undefined)
     return endingOfError(statusOfStreamError(meter.failure, { engine, api, events: meter.brokenAfter ?? 0 }));
-  if (meter.errorStatus !== undefined) return endingOfError(meter.errorStatus);
   if (meter.brokenAfter !== undefined) return 'engine_broke';
   // Many clients hang up on reading [DONE], before the reply's last byte.
   if (meter.done) return 'completed';

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
 import { failedResponse, namedEvent } from '../harness/named-streams.js';
 import { json, ScriptedEngine, startStream } from '../harness/scripted-engine.js';
+import { streamErrors } from '../harness/stream-errors.js';
 import { StreamReader } from '../harness/streams.js';
 
 let engine: ScriptedEngine;
@@ -20,6 +21,7 @@ beforeAll(async () => {
       modelOf('untroubled', 'sglang'),
       modelOf('other', 'vllm'),
       modelOf('v', 'vllm'),
+      modelOf('erring', 'vllm'),
       { name: 'l', endpoints: [{ url: engine.url, engine: 'llamacpp' }] },
     ],
   });
@@ -70,6 +72,10 @@ test.each([
   ['a code for a rate limit', 'other', failedResponse('No.', { code: 'rate_limit_exceeded' }), 'engine_busy'],
 ])('a response that fails with %s', async (_, model, text, ending) => {
   expect(await recordOfStream(text, '/v1/responses', { model })).toMatchObject({ ending });
+});
+
+test.each(streamErrors)('an error event of $api with $name ends as $ending', async ({ path, text, ending }) => {
+  expect(await recordOfStream(text, path, { model: 'erring' })).toMatchObject({ ending });
 });
 
 test('a full queue is 503 on Responses too, where SGLang says 400', async () => {

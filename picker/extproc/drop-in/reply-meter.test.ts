@@ -1,13 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { cutAt, cuts, junk, replies } from '../../../test/harness/random-replies.js';
+import { streamErrors } from '../../../test/harness/stream-errors.js';
+import { statusOfStreamError } from '../../openai/stream-error.js';
 import { readMeter } from '../../usage/meter-reading.js';
+import { endingOfError } from '../../usage/report.js';
 import { type ReplyMeter, StreamMeter, WholeMeter } from './reply-meter.js';
 
 function pass(meter: ReplyMeter, chunks: Buffer[]) {
   const output = Buffer.concat(chunks.map((chunk, i) => meter.read(chunk, i === chunks.length - 1)));
-  const { usage, done, brokenAfter, errorStatus } = readMeter(meter.seen);
-  return { output: output.toString('latin1'), usage, done, brokenAfter, errorStatus };
+  const { usage, done, brokenAfter, failure } = readMeter(meter.seen);
+  return { output: output.toString('latin1'), usage, done, brokenAfter, failure };
 }
 
 test('whatever a reply says and wherever it is cut, its usage is exact and nothing else is withheld', () => {
@@ -33,4 +36,10 @@ test('junk passes unchanged, and is read the same wherever it is cut', () => {
     if (!route.withholdsUsage) expect(whole.output.slice(0, bytes.length)).toBe(bytes.toString('latin1'));
   });
   fc.assert(property, { seed: 2, numRuns: 300 });
+});
+
+test.each(streamErrors)('an error event of $api with $name ends as $ending', ({ api, text, ending }) => {
+  const { failure } = pass(new StreamMeter({ api, withholdsUsage: false }, () => {}), [Buffer.from(text)]);
+  expect(failure).toBeTypeOf('string');
+  expect(endingOfError(statusOfStreamError(failure, { engine: 'vllm', api, events: 0 }))).toBe(ending);
 });

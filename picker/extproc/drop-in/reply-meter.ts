@@ -36,30 +36,16 @@ export class WholeMeter implements ReplyMeter {
 
 const anyObject = z.looseObject({}).optional().catch(undefined);
 const holder = z.object({ usage: anyObject, error: anyObject }).optional().catch(undefined);
-const status = z.int().optional().catch(undefined);
 const event = z.object({
   type: z.string().catch(''),
   object: z.unknown().optional(),
-  code: status,
-  error: z
-    .object({ code: status, type: z.string().optional().catch(undefined) })
-    .nullish()
-    .catch({}),
+  error: z.looseObject({}).nullish().catch({}),
   choices: z.array(z.unknown()).catch([]),
   usage: anyObject,
   message: holder,
   response: holder,
 });
 
-const statusOfType = new Map<string | undefined, number>(
-  Object.entries({
-    invalid_request_error: 400,
-    not_found_error: 404,
-    request_too_large: 413,
-    rate_limit_error: 429,
-    overloaded_error: 503,
-  }),
-);
 const lastEvents = ['message_stop', 'response.completed', 'response.incomplete'];
 const truncated = {
   message: 'The engine ended its reply before it was complete.',
@@ -122,10 +108,8 @@ export class StreamMeter implements ReplyMeter {
     if (data.message?.usage) seen.opening_usage = JSON.stringify(data.message.usage);
 
     if (data.error || data.object === 'error' || ['error', 'response.failed'].includes(data.type)) {
-      seen.error_status = data.error?.code ?? data.code ?? statusOfType.get(data.error?.type) ?? 500;
+      seen.failure = JSON.stringify(data.response ? (data.response.error ?? {}) : (data.error ?? json));
       seen.broken_after = this.#events;
-      if (!isChatLike(this.route.api))
-        seen.failure = JSON.stringify((data.response ?? holder.parse(json))?.error ?? {});
     } else if (
       isChatLike(this.route.api) ? !counts || data.choices.length > 0 : /(?<!^message_)delta$/.test(data.type)
     ) {
