@@ -48,6 +48,18 @@ describe('order', () => {
     expect(finishAll().indexOf('late')).toBeLessThanOrEqual(3);
   });
 
+  test.each([
+    ['a cap that an engine may ignore buys no more turns than no cap', true, 19],
+    ['a small cap that holds buys more turns', undefined, 39],
+  ])('%s', (_, isCapLoose, turns) => {
+    const { send, sendMany, finishAll } = setUp();
+    send('running');
+    sendMany(40, 'a', { tenant: 'a', promptTokens: 0, maxOutputTokens: undefined });
+    sendMany(40, 'b', { tenant: 'b', promptTokens: 0, maxOutputTokens: 1, isCapLoose });
+    const firstForty = finishAll().slice(1, 41);
+    expect(firstForty.filter((name) => name.startsWith('b')).length).toBe(turns);
+  });
+
   test('a band that has stood still for the starvation limit gets one request through', () => {
     const { send, sendMany, leases, log, clock } = setUp({ starvation_limit: '5s' });
     sendMany(20, 'g', { band: 'gold' });

@@ -56,7 +56,6 @@ export class WaitingRoom<Guest> {
     { limits }: AdmissionPolicy,
   ): (() => void) | undefined {
     const { ticket, guest, band, need } = arrival;
-    const eachOutput = Math.min(ticket.maxOutputTokens ?? outputTokens.withoutCap, outputTokens.atMost);
     let exit: ((wasServed: boolean) => void) | undefined;
     const waiter: Waiter<Guest> = {
       ticket,
@@ -65,7 +64,7 @@ export class WaitingRoom<Guest> {
       tenant: ticket.tenant,
       bytes: ticket.bodyBytes,
       need,
-      costTokens: 1 + ticket.promptTokens + ticket.sequences * eachOutput,
+      costTokens: firstCharge(ticket),
       leave: (wasServed) => {
         exit?.(wasServed);
         exit = undefined;
@@ -108,6 +107,12 @@ export class WaitingRoom<Guest> {
       if (lane.queue.size === 0) this.lanes.delete(key);
     };
   }
+}
+
+function firstCharge({ promptTokens, sequences, maxOutputTokens, isCapLoose }: Ticket): number {
+  const { withoutCap, atMost } = outputTokens;
+  const eachOutput = Math.max(maxOutputTokens ?? withoutCap, isCapLoose ? withoutCap : 0);
+  return 1 + promptTokens + sequences * Math.min(eachOutput, atMost);
 }
 
 function laneKey(band: Band, { models }: Ticket): string {

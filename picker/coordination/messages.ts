@@ -25,6 +25,7 @@ const ticket: z.ZodType<Ticket> = z.object({
   streamed: z.boolean(),
   sequences: z.number(),
   maxOutputTokens: z.number().optional(),
+  isCapLoose: z.boolean().optional(),
   session: z.number().optional(),
   waitedMs: z.number().optional(),
   ...prompt,

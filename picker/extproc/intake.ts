@@ -130,6 +130,7 @@ export function ticketFor(fleet: Fleet, { requestId, request, caller, model, hea
     promptTokens: request.estimatedPromptTokens,
     sequences: request.sequences,
     maxOutputTokens: request.maxOutputTokens,
+    isCapLoose: (request.maxOutputTokens !== undefined && !request.isCapped) || undefined,
     prefix: adapter === undefined ? request.prefix : within(adapter, request.prefix),
     isDivisible: isDivisible || undefined,
     session: session ? crc32(`${caller.tenant}\n${session}`) | 0 : undefined,

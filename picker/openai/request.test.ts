@@ -144,6 +144,27 @@ test.each([
 
 test.each([
   [
+    { max_tokens: 2, n_predict: 900 },
+    { maxOutputTokens: 900, isCapped: true },
+  ],
+  [{ max_tokens: 2, n_predict: -1 }, { isCapped: false }],
+  [{ n_predict: 1 }, { isCapped: false, maxOutputTokens: undefined }],
+  [
+    { n: 2, n_cmpl: 8 },
+    { sequences: 8, batch: { prompts: 1, sequences: 8 } },
+  ],
+  [{ n: 8, n_cmpl: 1 }, { sequences: 8 }],
+  [{ n_cmpl: '8' }, { status: 400, error: { param: 'n_cmpl' } }],
+])("llama.cpp's own names count where they are forwarded: %j", (fields, expected) => {
+  expect(read(fields, undefined, ['n_predict', 'n_cmpl'])).toMatchObject(expected);
+});
+
+test("llama.cpp's own names count for nothing where they are removed", () => {
+  expect(read({ max_tokens: 2, n_predict: -1, n_cmpl: '8' })).toMatchObject({ isCapped: true, sequences: 1 });
+});
+
+test.each([
+  [
     { prompt: ['a', [1, 2]], n: 2.9 },
     { prompts: 2, sequences: 4 },
   ],

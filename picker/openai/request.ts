@@ -83,8 +83,10 @@ export function readRequest(
   if (!['true', 'false', 'null'].includes(stream)) return invalid('stream', 'true or false');
 
   // Engines disagree on whether "8" is eight choices or one, and the bill depends on it.
-  const choices = Math.max(1, numberIn(fields.get('n')) ?? 1);
-  if (Number.isNaN(choices)) return invalid('n', `a number, of at most ${maxCountBytes} characters`);
+  const choiceKeys = withAlias(['n'], 'n_cmpl', forward_fields);
+  const unclear = choiceKeys.find((key) => Number.isNaN(numberIn(fields.get(key))));
+  if (unclear) return invalid(unclear, `a number, of at most ${maxCountBytes} characters`);
+  const choices = Math.max(1, ...choiceKeys.map((key) => numberIn(fields.get(key)) ?? 1));
 
   const options = new Map<string, Map<string, Buffer>>();
   for (const key of ['stream_options', 'chat_template_kwargs']) {
@@ -105,7 +107,8 @@ export function readRequest(
     keys.flatMap((key) => scan.members.findLast((member) => member.key === key) ?? []).map((one) => valueOf(body, one));
   const own = apiFields[api];
   const capsIn = (keys: readonly string[]): number[] => keys.flatMap((key) => countIn(fields.get(key)) ?? []);
-  const maxOutputTokens = capsIn(own.caps).length > 0 ? Math.max(...capsIn(capFields)) : undefined;
+  const capKeys = withAlias(capFields, 'n_predict', forward_fields);
+  const maxOutputTokens = capsIn(own.caps).length > 0 ? Math.max(...capsIn(capKeys)) : undefined;
   const promptLists = scan.members.filter(({ key }) => key === own.batch);
   const prompts = Math.max(1, ...promptLists.map(({ contents }) => contents.items));
   const names = [
@@ -131,13 +134,18 @@ export function readRequest(
     batch: generates(api) ? batchOf(promptLists.at(-1), choices) : undefined,
     sequences: Math.min(prompts * Math.ceil(choices), largestCount),
     maxOutputTokens,
-    isCapped: maxOutputTokens !== undefined && capFields.every((key) => (numberIn(fields.get(key)) ?? 1) >= 1),
+    isCapped: maxOutputTokens !== undefined && capKeys.every((key) => (numberIn(fields.get(key)) ?? 1) >= 1),
     prefix: prefixKeyOf(
       [Buffer.from(cacheSalt), ...valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key)))],
       valuesOf(own.hasPrefix ? own.prompt : []),
     ),
     user: user?.toString('latin1', 0, maxUserBytes),
   };
+}
+
+/** llama.cpp's own name for a field overrules OpenAI's, where it is let through. */
+function withAlias(keys: readonly string[], alias: string, forwarded: readonly string[]): readonly string[] {
+  return forwarded.includes(alias) ? [...keys, alias] : keys;
 }
 
 function startsWith(value: Buffer | undefined, text: string): boolean {

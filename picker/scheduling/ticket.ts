@@ -24,6 +24,8 @@ export interface Ticket {
   readonly sequences: number;
   /** The client's cap on each. */
   readonly maxOutputTokens?: number;
+  /** Whether an engine may run past that. */
+  readonly isCapLoose?: boolean;
   readonly prefix: PrefixKey;
   /** If an engine of the requested model has given its tokens. */
   readonly tokenKeys?: readonly number[];

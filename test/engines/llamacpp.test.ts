@@ -2,6 +2,7 @@ import OpenAI from 'openai';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Admin } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
+import { forThisTest } from '../harness/lifetime.js';
 import { startLlamaCpp } from '../harness/llamacpp.js';
 
 let chatEngine: Awaited<ReturnType<typeof startLlamaCpp>>;
@@ -126,6 +127,21 @@ describe.each([false, true])('where llama.cpp counts one sequence of several (st
 test('`n_predict` cannot outrun `max_tokens`', async () => {
   const reply = await client.chat.completions.create({ ...chat, max_tokens: 2, n_predict: 9 });
   expect(reply.usage?.completion_tokens).toBe(2);
+});
+
+test('where `n_predict` and `n_cmpl` are forwarded, what they generate is reserved and charged', async () => {
+  const engine = await forThisTest(startLlamaCpp({ alias: 'tiny' }));
+  const router = { forward_fields: ['n_predict', 'n_cmpl'] };
+  const models = [{ name: 'tiny', endpoints: [{ url: engine.url, engine: 'llamacpp' }] }];
+  const forwarding = await forThisTest(Gateway.start({ router, models }));
+  const fields = { ...chat, max_tokens: 1, n_predict: 100, n_cmpl: 2 };
+  const { sending } = await new Admin(forwarding.announced).createKey({ tpm: 200 });
+  expect((await (await forwarding.chat(fields, sending)).json()).error.message).toContain('can never fit');
+
+  const record = await forwarding.recordOf(await forwarding.chat(fields));
+  expect([record.completion_tokens, (await engine.metrics()).get('llamacpp:tokens_predicted_total')]).toEqual([
+    200, 200,
+  ]);
 });
 
 test.each([{ max_tokens: '1' }, { max_tokens: 1, max_completion_tokens: -1 }])(
