@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { z } from 'zod';
 import { type Address, isLoopback, parseAddress } from './address.js';
@@ -48,6 +49,13 @@ export function stopSignal(...others: NodeJS.Signals[]): Promise<NodeJS.Signals>
   return new Promise((resolve) => {
     for (const signal of ['SIGINT', 'SIGTERM', ...others]) process.on(signal, resolve);
   });
+}
+
+/** For a process that is stopping. One Ctrl-C under npm arrives twice, from the terminal and from npm, so the first second does not count. */
+export async function repeatedStopSignal(): Promise<NodeJS.Signals> {
+  // After a stall a timer fires before the signals that came meanwhile are read, so one wait would not do.
+  for (const waitMs of [500, 500]) await sleep(waitMs, undefined, { ref: false });
+  return stopSignal();
 }
 
 /** A parser for a flag that takes what a config's key does. */

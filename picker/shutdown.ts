@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stopSignal } from '../common/cli.js';
+import { repeatedStopSignal } from '../common/cli.js';
 import { pickerHealthCheckMs } from '../common/envoy-contract.js';
 import type { Logger } from '../common/logging.js';
 import { until } from '../common/until.js';
@@ -38,9 +38,8 @@ export async function stopServing(parts: Parts): Promise<void> {
   if (isDropIn) extProc.settleAll();
 }
 
-/** One Ctrl-C under npm arrives twice. */
 async function unlessSignalled(work: Promise<unknown>): Promise<void> {
-  await Promise.race([work, sleep(1000).then(() => stopSignal())]);
+  await Promise.race([work, repeatedStopSignal()]);
 }
 
 async function handOver({ server, team, extProc, discovery, accessLog, drainMs, log }: Parts): Promise<void> {

@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { stopSignal } from '../../common/cli.js';
+import { repeatedStopSignal } from '../../common/cli.js';
 import type { Config } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
@@ -10,10 +9,7 @@ export async function drain({ envoy, gateway }: Config, log: Logger): Promise<vo
   log.info('finishing the requests in progress; signal again to cut them');
   const patience = new AbortController();
   const timer = setTimeout(() => patience.abort(), gateway.timeouts.drain.ms);
-  // One Ctrl-C under npm arrives twice: from the terminal, and again from npm.
-  void sleep(1000, undefined, { ref: false })
-    .then(() => stopSignal())
-    .then(() => patience.abort());
+  void repeatedStopSignal().then(() => patience.abort());
   try {
     const { unfinished, isLogSent } = await new EnvoyAdmin(envoy.admin_listen).drain(patience.signal);
     if (unfinished > 0) log.warn({ requests: unfinished }, 'cutting the requests that have not finished');

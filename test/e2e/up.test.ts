@@ -1,12 +1,14 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
 import { Command, scratchFolder } from '../harness/command.js';
 import { type Announcement, copyEmptyStore, Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 import { Sim } from '../harness/sim.js';
 import { StreamReader } from '../harness/streams.js';
 
@@ -129,17 +131,32 @@ describe('stopping', () => {
     },
   );
 
-  test('a signal that arrives twice, as Ctrl-C does under npm, counts once', async () => {
-    const { gateway, reader, finish } = await withOpenStream();
-    void gateway.command.stop('SIGINT');
-    await gateway.command.until(() => gateway.command.stderr.includes('signal again'));
-    void gateway.command.stop('SIGINT');
-    for (let i = 0; i < 50; i++) expect(await gateway.envoyStat('http.gateway.downstream_rq_active')).toBe(1);
-    finish();
-    expect(await reader.readToEnd()).toContain('[DONE]');
-    expect(await gateway.command.exited).toBe(0);
-    expect(gateway.logs({ service: 'up', level: 'warn' })).toEqual([]);
-  });
+  /** It is frozen, with the second signal unread. If this process was too slow to send both within a second, it starts anew. */
+  async function signalledTwice() {
+    const open = await withOpenStream();
+    const [{ command }, firstAtMs] = [open.gateway, performance.now()];
+    void command.stop('SIGINT');
+    await command.until(() => command.stderr.includes('signal again'));
+    sendSignal(command.pid, 'SIGSTOP');
+    void command.stop('SIGINT');
+    if (performance.now() - firstAtMs < 1000) return open;
+    await command.stop('SIGKILL');
+    return signalledTwice();
+  }
+
+  test.each([0, 1500])(
+    'a signal that arrives twice, as Ctrl-C does under npm, counts once, after a stall of %i ms',
+    async (stallMs) => {
+      const { gateway, reader, finish } = await signalledTwice();
+      await sleep(stallMs);
+      sendSignal(gateway.command.pid, 'SIGCONT');
+      for (let i = 0; i < 50; i++) expect(await gateway.envoyStat('http.gateway.downstream_rq_active')).toBe(1);
+      finish();
+      expect(await reader.readToEnd()).toContain('[DONE]');
+      expect(await gateway.command.exited).toBe(0);
+      expect(gateway.logs({ service: 'up', level: 'warn' })).toEqual([]);
+    },
+  );
 
   test('a later signal cuts what is left', async () => {
     const { gateway, reader } = await withOpenStream();
