@@ -73,7 +73,7 @@ const pathOf = ({ status, headers }: Response) =>
 /** A long request under a key of its own, which both replicas have been booked for. */
 async function booked(model: Protocol) {
   const admin = new Admin(gateway.announced);
-  const { id, key } = await admin.json('keys', 'create', '--name', `leaver-${generation}`);
+  const { id, key } = await admin.json('keys', 'create', '--name', `leaver-${prompts}`);
   const tokens = () => gateway.metric('llmgw_estimated_tokens_total', { model, direction: 'prompt' });
   const [abort, before] = [new AbortController(), await tokens()];
   const sent = gateway
@@ -86,14 +86,15 @@ async function booked(model: Protocol) {
       expect(await sent).toBe('left');
     },
     /** Waits for Envoy's entry and for the final record. An estimate counts the prompt too, and the entry must not count it again. */
-    async expectPromptCharged(line: object = {}) {
+    async expectPromptCharged() {
       await expect.poll(() => gateway.logs({ msg: 'request', ending: 'cancelled', key_id: id })).toHaveLength(1);
       await expect
         .poll(() => gateway.logs({ ending: 'cancelled', key_id: id, estimated: true }))
-        .toMatchObject([{ model, prompt_tokens: 501, ...line }]);
+        .toMatchObject([{ model, prompt_tokens: 501 }]);
       expect(await tokens()).toBe(before + 501);
       await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
       await expect.poll(() => admin.json('usage', '--key', id)).toMatchObject({ requests: 1, prompt_tokens: 501 });
+      return gateway.logs({ ending: 'cancelled', key_id: id, estimated: true })[0];
     },
   };
 }
@@ -187,17 +188,22 @@ describe.each([
 test('a client that leaves while the decision is on its way to Envoy pays for the prompt that was prefilled', async () => {
   const [envoy, prefill] = [gateway.pidOf('envoy'), sims['vllm-prefill'].command.pid];
   const prefills = () => gateway.metric('llmgw_prefill_total', { model: 'vllm' });
-  const before = await prefills();
-  try {
+  const leaveUnseen = async () => {
+    const before = await prefills();
     sendSignal(prefill, 'SIGSTOP');
     const request = await booked('vllm');
-    // Once it resumes, Envoy finds that the client has left before it reads the decision.
     sendSignal(envoy, 'SIGSTOP');
     await request.leave();
     process.kill(prefill, 'SIGCONT');
     await expect.poll(prefills).toBe(before + 1);
     process.kill(envoy, 'SIGCONT');
-    await request.expectPromptCharged({ msg: 'request', attempts: 0, queue_ms: expect.any(Number) });
+    return request.expectPromptCharged();
+  };
+  try {
+    // Once it resumes, Envoy finds that the client has left before it reads the decision, unless it froze with a ping's answer unread.
+    let line = await leaveUnseen();
+    for (let tries = 1; tries < 5 && line.attempts !== 0; tries++) line = await leaveUnseen();
+    expect(line).toMatchObject({ msg: 'request', attempts: 0, queue_ms: expect.any(Number) });
   } finally {
     for (const pid of [envoy, prefill]) process.kill(pid, 'SIGCONT');
   }

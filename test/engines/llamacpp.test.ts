@@ -199,8 +199,12 @@ test("one key's 500s leave the breaker closed for another that has been served",
 test('a client that leaves stops the generation', async () => {
   const decoded = async () => (await chatEngine.metrics()).get('llamacpp:n_decode_total') ?? NaN;
   const before = await decoded();
-  const stream = await client.chat.completions.create({ ...chat, max_tokens: 8000, stream: true });
-  for await (const chunk of stream) if (chunk.choices[0].delta.content) break;
+  // Minutes of work, so that it cannot be over by the time that a slow client leaves.
+  const prompt = Array(64).fill(completion.prompt);
+  const stream = await client.completions.create({ ...completion, prompt, max_tokens: 8000, stream: true });
+  for await (const chunk of stream) if (chunk.choices[0].text) break;
   await expect.poll(async () => (await chatEngine.metrics()).get('llamacpp:requests_processing')).toBe(0);
-  expect((await decoded()) - before).toBeLessThan(8000);
+  expect((await chatEngine.metrics()).get('llamacpp:requests_deferred')).toBe(0);
+  // A step decodes for both slots.
+  expect((await decoded()) - before).toBeLessThan((prompt.length * 8000) / 4);
 });

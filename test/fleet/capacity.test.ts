@@ -47,8 +47,10 @@ test('a model at zero answers its first request, sleeps again, and is honest whe
     expect.stringContaining(`about ${seconds} s`),
   ]);
   expect(seconds).toBeGreaterThanOrEqual(3);
-  // That refusal alone has woken it.
-  await expect.poll(async () => (await modelNamed('sleepy')).ready).toBe(1);
+  // That refusal alone has woken it. It soon sleeps again, so only the log is sure to show that.
+  await expect
+    .poll(() => gateway.logs({ msg: 'a shard is ready' }).filter(({ replica }) => /sleepy/.test(replica)))
+    .toHaveLength(2);
   await configure({ router: {} });
 
   await admin.json('scale', 'sleepy', '0');

@@ -174,7 +174,11 @@ test('over mTLS, an untrusted client gets its share of whole traces, and a provi
   const clients = Array.from({ length: 40 }, () => fromClient('01'));
   await Promise.all([...clients, ...clients.map(() => undefined)].map((client) => gateway.chat({}, client)));
   const expiry = await gateway.metric('llmgw_tls_expiry_timestamp_seconds', { setting: 'tracing.tls.cert' });
-  await gateway.command.stop();
+  await expect.poll(() => gateway.logs({ msg: 'request' })).toHaveLength(80);
+  const sampled = await gateway.envoyStat('http.gateway.tracing.random_sampling');
+  await expect.poll(() => collector.spans.length).toBe(sampled * served.length);
+  // At Envoy's own pace this would take minutes, and a drain would lose the last spans.
+  await expect.poll(() => gateway.envoyStat('tracing.opentelemetry.timer_flushed')).toBeGreaterThan(30);
 
   const byTrace = groupBy(collector.spans, ({ traceId }) => traceId);
   for (const spans of byTrace.values()) expect(shapeOf(spans)).toEqual(served.toSorted());

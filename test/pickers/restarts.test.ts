@@ -74,7 +74,7 @@ test(
     process.kill(trio.pidOf(0), 'SIGTERM');
     await expect.poll(() => trio.gateway.logs({ requests: 2 })).toHaveLength(1);
     expect((await fetch(trio.pickers[0].metrics?.replace('metrics', 'readyz') ?? '')).status).toBe(503);
-    expect(await trio.gateway.envoyStat('cluster.pickers.membership_healthy')).toBe(2);
+    await expect.poll(() => trio.gateway.envoyStat('cluster.pickers.membership_healthy')).toBe(2);
     expect(await trio.each('llmgw_coordinator')).toEqual([0, expect.any(Number), expect.any(Number)]);
     for (const [i] of replies.entries()) {
       await expect.poll(() => held.length).toBe(i + 1);

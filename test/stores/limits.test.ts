@@ -13,6 +13,17 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
   const chat = (key, fields = {}) => gateway.chat({ ...small, ...fields }, key.sending);
   const inTurn = (count: number, key, fields = {}) =>
     inParallel({ count, width: 1 }, () => verdictOf(chat(key, fields)));
+  /** Each fits only once the last has settled. A picker waits 300 ms for that, so only a later refusal may be tried again. */
+  async function expectEachInTurn(count: number, key, verdict: string, fields = {}) {
+    const send = () => verdictOf(chat(key, fields));
+    for (let i = 0, lastSentMs = Infinity; i < count; i++) {
+      const sentMs = performance.now();
+      const first = await send();
+      if (first !== verdict && performance.now() - lastSentMs >= 300) await expect.poll(send).toBe(verdict);
+      else expect(first).toBe(verdict);
+      lastSentMs = sentMs;
+    }
+  }
   const me = async (key) => (await (await gateway.get('/me', key.sending)).json()).levels[0];
 
   beforeAll(async () => {
@@ -65,11 +76,8 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
   test.each([[{ tpm: 300 }], [{ budget: 300 }]])(
     '"hi" with no output cap is admitted under %j, again and again',
     async (limit) => {
-      const verdicts = await inTurn(10, await admin.createKey(limit), {
-        messages: [{ content: 'hi' }],
-        max_tokens: undefined,
-      });
-      expect(tally(verdicts)).toEqual({ served: 10 });
+      const fields = { messages: [{ content: 'hi' }], max_tokens: undefined };
+      await expectEachInTurn(10, await admin.createKey(limit), 'served', fields);
     },
   );
 
@@ -101,7 +109,7 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
 
   test("a client's next request is not refused for what its last one reserved and did not use", async () => {
     const key = await admin.createKey({ tpm: 1000, budget: 1000, concurrency: 1 });
-    expect(tally(await inTurn(5, key, { max_tokens: 900 }))).toEqual({ served: 5 });
+    await expectEachInTurn(5, key, 'served', { max_tokens: 900 });
     await expect
       .poll(() => me(key))
       .toMatchObject({ tpm: { used: 40 }, budget: { remaining: 960 }, concurrency: { used: 0 } });
@@ -138,7 +146,7 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
   test('a request that an engine fails costs nothing and has its row', async () => {
     const key = await admin.createKey({ budget: 8 });
     engine.script = json(400, { error: { message: 'no', code: 'bad' } });
-    expect(await inTurn(3, key)).toEqual(['bad', 'bad', 'bad']);
+    await expectEachInTurn(3, key, 'bad');
     await expect.poll(() => admin.usage({ key: key.id })).toMatchObject({ requests: 3, units: 0 });
   });
 
