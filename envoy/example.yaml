@@ -347,7 +347,7 @@ static_resources:
                           --   usage            the engine's latest usage object, as JSON text
                           --   opening_usage    that of a Messages stream's first event, which the last one only amends
                           --   broken_after     the number of events, if the stream held an error event or stopped short
-                          --   failure          that event's error as JSON text, or its code and type alone, from which the picker tells whose fault it is
+                          --   failure          that event's error as JSON text, from which the picker tells whose fault it is
                           --   done             the stream's last event has passed
                           --
                           -- No code runs when a client disconnects, so everything is written as it passes.
@@ -359,18 +359,9 @@ static_resources:
                             .. '"type":"server_error","param":null,"code":"engine_truncated"}'
 
                           local function record(handle, key, value)
+                            -- One string that is not UTF-8 would cost the whole batch of the access log, and all that the picker reads is ASCII.
+                            if type(value) == "string" then value = string.gsub(value, "[\128-\255]", "?") end
                             handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
-                          end
-
-                          -- Takes text that begins with a JSON value, and returns that value if it is a status or a name.
-                          local function short_value(text)
-                            text = sub(text or "", 1, 64)
-                            return match(text, "^%s*([1-5]%d%d)%f[%D]") or match(text, '^%s*("[%w_]+")') or "null"
-                          end
-
-                          -- Stands in for an error that is not kept whole.
-                          local function error_summary(code, error_type)
-                            return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
                           end
 
                           -- Calls llmgw.v1.Progress/FirstToken and does not wait. A notice is under 126 bytes, so each length fits in one byte.
@@ -519,6 +510,26 @@ static_resources:
                             return found and #found <= MAX_USAGE_BYTES and found or nil
                           end
 
+                          -- The error in an error event, as JSON text for the picker.
+
+                          local MAX_ERROR_BYTES = 4096
+
+                          -- Takes text that begins with a JSON value, and returns that value if it is a number or a name.
+                          local function short_value(text)
+                            text = sub(text or "", 1, 64)
+                            return match(text, "^%s*([1-9]%d*)") or match(text, '^%s*("[%w_]+")') or "null"
+                          end
+
+                          -- Takes a line of data, or its start. The error is a member of the event, or else the event itself.
+                          local function failure_in(line)
+                            local member = members_of(line).error
+                            local failure = member and object_after(member.value, "^%s*{") or object_after(line, "^data:%s*{")
+                            if failure and #failure <= MAX_ERROR_BYTES then return failure end
+                            -- Of a long one, only what says most. The event's own type is "error", and an error's has an underscore.
+                            local code, error_type = match(line, '"code"%s*:(.*)'), match(line, '"type"%s*:%s*("%l+_.*)')
+                            return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
+                          end
+
                           -- Streams of chat and completions: events without names, and then [DONE].
 
                           local MAX_LINE_BYTES = 256 * 1024 -- a longer line passes unread
@@ -539,10 +550,10 @@ static_resources:
                             return mentions_usage(text) or find(text, '"error"', 1, true) or find(text, "[DONE]", 1, true)
                           end
 
-                          -- The members of an event's error, if it has one. SGLang's may be the event itself.
-                          local function error_in(members)
-                            if members.object and find(members.object.value, '^%s*"error"') then return members end
-                            if members.error and not find(members.error.value, "^%s*null") then return members_of(members.error.value) end
+                          -- SGLang's error may be the event itself.
+                          local function is_error(members)
+                            if members.object and find(members.object.value, '^%s*"error"') then return true end
+                            return members.error ~= nil and not find(members.error.value, "^%s*null")
                           end
 
                           local ChatStream = {}
@@ -572,11 +583,9 @@ static_resources:
                             end
 
                             local members = is_notable(line) and members_of(line) or {}
-                            local failure = error_in(members)
-                            if failure then
+                            if is_error(members) then
                               self.ended = true
-                              local code, error_type = failure.code or {}, failure.type or {}
-                              record(self.handle, "failure", error_summary(code.value, error_type.value))
+                              record(self.handle, "failure", failure_in(line))
                               record(self.handle, "broken_after", self.events)
                               return line
                             end
@@ -648,17 +657,10 @@ static_resources:
                             ["response.failed"] = { depth = 2, key = "usage" },
                           }
                           local IS_LAST = { message_stop = true, ["response.completed"] = true, ["response.incomplete"] = true }
-                          local ERROR_DEPTH = { error = 1, ["response.failed"] = 2 }
 
                           -- Some providers name an event of Responses only inside its data.
                           local function name_in(head)
                             return match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"')
-                          end
-
-                          -- For an error that is the event itself, or is too long to keep. A failed response begins with the client's own fields.
-                          local function error_in_head(name, head)
-                            if name == "response.failed" then return "{}" end
-                            return error_summary(match(head, '"code"%s*:(.*)'), match(head, '"type"%s*:%s*("%l+_.*)'))
                           end
 
                           local NamedStream = {}
@@ -673,7 +675,7 @@ static_resources:
                             if name or find(head, "^\r?$") then
                               self.name, self.usage, self.failure = name or "", nil, nil
                               self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
-                              self.failure_finder = ERROR_DEPTH[name] and ObjectFinder.new("error", ERROR_DEPTH[name])
+                              self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
                             elseif sub(head, 1, 5) == "data:" then
                               self:end_data(self.name ~= "" and self.name or name_in(head) or "", head)
                             end
@@ -681,16 +683,23 @@ static_resources:
 
                           function NamedStream:end_data(name, head)
                             if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
-                            if ERROR_DEPTH[name] or (name == "" and find(head, '^data:%s*{%s*"error"')) then
-                              self.ended = true
-                              record(self.handle, "failure", self.failure or error_in_head(name, head))
-                              record(self.handle, "broken_after", self.events)
+                            if name == "response.failed" then
+                              -- It repeats the client's own fields, so nothing but its `error` is believed.
+                              self:fail(self.failure or "{}")
+                            elseif name == "error" or (name == "" and find(head, '^data:%s*{%s*"error"')) then
+                              self:fail(failure_in(head))
                             elseif IS_LAST[name] then
                               self.ended = true
                               record(self.handle, "done", true)
                             elseif sub(name, -5) == "delta" and not USAGE_IN[name] then
                               self.events = self.events + 1
                             end
+                          end
+
+                          function NamedStream:fail(failure)
+                            self.ended = true
+                            record(self.handle, "failure", failure)
+                            record(self.handle, "broken_after", self.events)
                           end
 
                           -- The name may not have arrived yet, so the data is searched unless it is known to hold nothing.
@@ -704,7 +713,9 @@ static_resources:
                             while at <= #chunk do
                               local line_end = find(chunk, "\n", at, true)
                               local last = (line_end or #chunk + 1) - 1
-                              if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
+                              local may_be_error = self.name == "error" or self.name == ""
+                              local wanted = (may_be_error and MAX_ERROR_BYTES or HEAD_BYTES) - #self.head
+                              if wanted > 0 then self.head = self.head .. sub(chunk, at, math.min(last, at + wanted - 1)) end
                               if byte(self.head) == LETTER_D then
                                 if self.name == "" and not self.finder then self:start_unnamed(name_in(self.head)) end
                                 self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage

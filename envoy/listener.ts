@@ -100,7 +100,7 @@ function httpManager(config: Config): JsonObject {
 }
 
 function meterScript(): string {
-  const parts = ['report', 'json', 'chat-stream', 'named-stream', 'whole', 'provider', 'main'];
+  const parts = ['report', 'json', 'failure', 'chat-stream', 'named-stream', 'whole', 'provider', 'main'];
   return parts.map((part) => readFileSync(packagePath(`envoy/meter/${part}.lua`), 'utf8')).join('\n');
 }
 

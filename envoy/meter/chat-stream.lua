@@ -18,10 +18,10 @@ local function is_notable(text)
   return mentions_usage(text) or find(text, '"error"', 1, true) or find(text, "[DONE]", 1, true)
 end
 
--- The members of an event's error, if it has one. SGLang's may be the event itself.
-local function error_in(members)
-  if members.object and find(members.object.value, '^%s*"error"') then return members end
-  if members.error and not find(members.error.value, "^%s*null") then return members_of(members.error.value) end
+-- SGLang's error may be the event itself.
+local function is_error(members)
+  if members.object and find(members.object.value, '^%s*"error"') then return true end
+  return members.error ~= nil and not find(members.error.value, "^%s*null")
 end
 
 local ChatStream = {}
@@ -51,11 +51,9 @@ function ChatStream:read_line(line)
   end
 
   local members = is_notable(line) and members_of(line) or {}
-  local failure = error_in(members)
-  if failure then
+  if is_error(members) then
     self.ended = true
-    local code, error_type = failure.code or {}, failure.type or {}
-    record(self.handle, "failure", error_summary(code.value, error_type.value))
+    record(self.handle, "failure", failure_in(line))
     record(self.handle, "broken_after", self.events)
     return line
   end

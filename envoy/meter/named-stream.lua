@@ -10,17 +10,10 @@ local USAGE_IN = {
   ["response.failed"] = { depth = 2, key = "usage" },
 }
 local IS_LAST = { message_stop = true, ["response.completed"] = true, ["response.incomplete"] = true }
-local ERROR_DEPTH = { error = 1, ["response.failed"] = 2 }
 
 -- Some providers name an event of Responses only inside its data.
 local function name_in(head)
   return match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"')
-end
-
--- For an error that is the event itself, or is too long to keep. A failed response begins with the client's own fields.
-local function error_in_head(name, head)
-  if name == "response.failed" then return "{}" end
-  return error_summary(match(head, '"code"%s*:(.*)'), match(head, '"type"%s*:%s*("%l+_.*)'))
 end
 
 local NamedStream = {}
@@ -35,7 +28,7 @@ function NamedStream:end_line(head)
   if name or find(head, "^\r?$") then
     self.name, self.usage, self.failure = name or "", nil, nil
     self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
-    self.failure_finder = ERROR_DEPTH[name] and ObjectFinder.new("error", ERROR_DEPTH[name])
+    self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
   elseif sub(head, 1, 5) == "data:" then
     self:end_data(self.name ~= "" and self.name or name_in(head) or "", head)
   end
@@ -43,16 +36,23 @@ end
 
 function NamedStream:end_data(name, head)
   if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
-  if ERROR_DEPTH[name] or (name == "" and find(head, '^data:%s*{%s*"error"')) then
-    self.ended = true
-    record(self.handle, "failure", self.failure or error_in_head(name, head))
-    record(self.handle, "broken_after", self.events)
+  if name == "response.failed" then
+    -- It repeats the client's own fields, so nothing but its `error` is believed.
+    self:fail(self.failure or "{}")
+  elseif name == "error" or (name == "" and find(head, '^data:%s*{%s*"error"')) then
+    self:fail(failure_in(head))
   elseif IS_LAST[name] then
     self.ended = true
     record(self.handle, "done", true)
   elseif sub(name, -5) == "delta" and not USAGE_IN[name] then
     self.events = self.events + 1
   end
+end
+
+function NamedStream:fail(failure)
+  self.ended = true
+  record(self.handle, "failure", failure)
+  record(self.handle, "broken_after", self.events)
 end
 
 -- The name may not have arrived yet, so the data is searched unless it is known to hold nothing.
@@ -66,7 +66,9 @@ function NamedStream:read_chunk(chunk)
   while at <= #chunk do
     local line_end = find(chunk, "\n", at, true)
     local last = (line_end or #chunk + 1) - 1
-    if #self.head < HEAD_BYTES then self.head = self.head .. sub(chunk, at, math.min(last, at + HEAD_BYTES)) end
+    local may_be_error = self.name == "error" or self.name == ""
+    local wanted = (may_be_error and MAX_ERROR_BYTES or HEAD_BYTES) - #self.head
+    if wanted > 0 then self.head = self.head .. sub(chunk, at, math.min(last, at + wanted - 1)) end
     if byte(self.head) == LETTER_D then
       if self.name == "" and not self.finder then self:start_unnamed(name_in(self.head)) end
       self.usage = self.finder and self.finder:read(sub(chunk, at, last)) or self.usage

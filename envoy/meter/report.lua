@@ -12,7 +12,7 @@
 --   usage            the engine's latest usage object, as JSON text
 --   opening_usage    that of a Messages stream's first event, which the last one only amends
 --   broken_after     the number of events, if the stream held an error event or stopped short
---   failure          that event's error as JSON text, or its code and type alone, from which the picker tells whose fault it is
+--   failure          that event's error as JSON text, from which the picker tells whose fault it is
 --   done             the stream's last event has passed
 --
 -- No code runs when a client disconnects, so everything is written as it passes.
@@ -24,18 +24,9 @@ local TRUNCATED = '"error":{"message":"The engine ended its reply before it was 
   .. '"type":"server_error","param":null,"code":"engine_truncated"}'
 
 local function record(handle, key, value)
+  -- One string that is not UTF-8 would cost the whole batch of the access log, and all that the picker reads is ASCII.
+  if type(value) == "string" then value = string.gsub(value, "[\128-\255]", "?") end
   handle:streamInfo():dynamicMetadata():set("llmgw.meter", key, value)
-end
-
--- Takes text that begins with a JSON value, and returns that value if it is a status or a name.
-local function short_value(text)
-  text = sub(text or "", 1, 64)
-  return match(text, "^%s*([1-5]%d%d)%f[%D]") or match(text, '^%s*("[%w_]+")') or "null"
-end
-
--- Stands in for an error that is not kept whole.
-local function error_summary(code, error_type)
-  return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
 end
 
 -- Calls llmgw.v1.Progress/FirstToken and does not wait. A notice is under 126 bytes, so each length fits in one byte.

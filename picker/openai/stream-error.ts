@@ -20,7 +20,7 @@ const statusOfType = new Map([
 
 const text = z.string().catch('');
 const fields = z
-  .object({ code: z.union([z.int(), text]), type: text, message: text })
+  .object({ code: z.union([z.int().min(400).max(599), text]), type: text, message: text })
   .catch({ code: '', type: '', message: '' });
 
 interface Stream {
@@ -41,6 +41,7 @@ export function statusOfStreamError(error: string, { engine, api, events }: Stre
   if (engine === 'vllm' && vllmHidesBadRequest.test(message)) return 400;
   if (engine !== 'sglang' || api !== 'responses') return 500;
   if (sglangIsBusy.test(message)) return 503;
+  if (stated !== undefined) return stated;
   // It checks a request once the stream has begun, may send one stray token, and calls any mistake a `server_error`.
   return events > 1 ? 500 : 400;
 }

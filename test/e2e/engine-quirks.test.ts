@@ -1,4 +1,5 @@
 // Where an engine's reply differs from what it means. The scripts follow those of SGLang 1.0.1, vLLM 0.32.0 and llama.cpp b9222.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Gateway } from '../harness/gateway.js';
 import { failedResponse, namedEvent } from '../harness/named-streams.js';
@@ -28,8 +29,15 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([gateway.stop(), engine.stop()]));
 
-async function recordOfStream(text: string, path: string, body: object) {
-  engine.script = (response) => startStream(response).end(text);
+async function recordOfStream(text: string | Buffer, path: string, body: object, pieceBytes = Infinity) {
+  engine.script = async (response) => {
+    startStream(response);
+    for (let rest = Buffer.from(text); rest.length > 0; rest = rest.subarray(pieceBytes)) {
+      await new Promise((written) => response.write(rest.subarray(0, pieceBytes), written));
+      await nextTurn();
+    }
+    response.end();
+  };
   const response = await gateway.post(path, { stream: true, ...body });
   await response.text();
   return gateway.recordOf(response);
@@ -51,6 +59,7 @@ test.each([
     failedResponse('The request is aborted by a higher priority request.', { deltas: 2 }),
     'engine_busy',
   ],
+  ['a status of its own', 'm', 'data: {"error":{"code":500,"message":"CUDA error"}}\n\n', 'engine_error'],
   ['a fault after output', 'm', failedResponse('CUDA error', { deltas: 2 }), 'engine_error'],
   ['a bad schema, after a stray token', 'm', failedResponse('Failed to compile', { deltas: 1 }), 'rejected'],
   ['words that the client chose', 'm', failedResponse('Bad schema: The request queue is full.'), 'rejected'],
@@ -75,7 +84,13 @@ test.each([
 });
 
 test.each(streamErrors)('an error event of $api with $name ends as $ending', async ({ path, text, ending }) => {
-  expect(await recordOfStream(text, path, { model: 'erring' })).toMatchObject({ ending });
+  for (const pieceBytes of [Infinity, 23])
+    expect(await recordOfStream(text, path, { model: 'erring' }, pieceBytes)).toMatchObject({ ending });
+});
+
+test.each(['/v1/chat/completions', '/v1/messages'])('an error that is not UTF-8 is recorded: %s', async (path) => {
+  const text = Buffer.from('data: {"error":{"message":"\xff\xc3","code":400}}\n\n', 'latin1');
+  expect(await recordOfStream(text, path, { model: 'erring' })).toMatchObject({ ending: 'rejected' });
 });
 
 test('a full queue is 503 on Responses too, where SGLang says 400', async () => {

@@ -101,6 +101,11 @@ test("SGLang's flat error event is not taken for success", async () => {
   expect(await gateway.recordOf(response)).toMatchObject({ ending: 'engine_error' });
 });
 
+test('usage that is not UTF-8 is still read', async () => {
+  const { response } = await relay([Buffer.from(usageEvent.replace('"prompt_tokens"', '"\xff":0,$&'), 'latin1'), done]);
+  expect(await gateway.recordOf(response)).toMatchObject(exact);
+});
+
 test('an event without choices and without usage passes', async () => {
   const extra = 'data: {"choices":[],"usage":null,"sglext":{"a":1}}\n\n';
   expect((await relay([extra, usageEvent, done])).text).toBe(extra + done);

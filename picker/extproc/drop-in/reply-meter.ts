@@ -46,6 +46,7 @@ const event = z.object({
   response: holder,
 });
 
+const maxNameBytes = 96;
 const lastEvents = ['message_stop', 'response.completed', 'response.incomplete'];
 const truncated = {
   message: 'The engine ended its reply before it was complete.',
@@ -60,6 +61,7 @@ export class StreamMeter implements ReplyMeter {
   #partial: Buffer[] = [];
   #partialBytes = 0;
   #dropsBlank = false;
+  #eventName: string | undefined;
   #events = 0;
   #bytes = 0;
 
@@ -89,7 +91,10 @@ export class StreamMeter implements ReplyMeter {
 
   #endLine(rest: Buffer): Buffer {
     const line = Buffer.concat([...this.#partial, rest]);
-    const isDropped = this.#dropsBlank && line.length <= 2 && line.toString().trim() === '';
+    const isBlank = line.length <= 2 && line.toString().trim() === '';
+    const isDropped = this.#dropsBlank && isBlank;
+    const name = /^event: ?(\S*)/.exec(line.toString('latin1', 0, maxNameBytes))?.[1];
+    if (isBlank || name !== undefined) this.#eventName = name;
     this.#partial = [];
     this.#partialBytes = 0;
     this.#dropsBlank = false;
@@ -107,8 +112,9 @@ export class StreamMeter implements ReplyMeter {
     if (counts) seen.usage = JSON.stringify(counts);
     if (data.message?.usage) seen.opening_usage = JSON.stringify(data.message.usage);
 
-    if (data.error || data.object === 'error' || ['error', 'response.failed'].includes(data.type)) {
-      seen.failure = JSON.stringify(data.response ? (data.response.error ?? {}) : (data.error ?? json));
+    // llama.cpp's error on Messages says what it is only in the event's name.
+    if (data.error || [data.object, data.type, this.#eventName].includes('error') || data.type === 'response.failed') {
+      seen.failure = JSON.stringify(data.response ? (data.response.error ?? {}) : (holder.parse(json)?.error ?? json));
       seen.broken_after = this.#events;
     } else if (
       isChatLike(this.route.api) ? !counts || data.choices.length > 0 : /(?<!^message_)delta$/.test(data.type)

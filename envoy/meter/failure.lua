@@ -1,0 +1,19 @@
+-- The error in an error event, as JSON text for the picker.
+
+local MAX_ERROR_BYTES = 4096
+
+-- Takes text that begins with a JSON value, and returns that value if it is a number or a name.
+local function short_value(text)
+  text = sub(text or "", 1, 64)
+  return match(text, "^%s*([1-9]%d*)") or match(text, '^%s*("[%w_]+")') or "null"
+end
+
+-- Takes a line of data, or its start. The error is a member of the event, or else the event itself.
+local function failure_in(line)
+  local member = members_of(line).error
+  local failure = member and object_after(member.value, "^%s*{") or object_after(line, "^data:%s*{")
+  if failure and #failure <= MAX_ERROR_BYTES then return failure end
+  -- Of a long one, only what says most. The event's own type is "error", and an error's has an underscore.
+  local code, error_type = match(line, '"code"%s*:(.*)'), match(line, '"type"%s*:%s*("%l+_.*)')
+  return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
+end
