@@ -104,6 +104,7 @@ export function billFor(
     price: served.price,
     promptTokens: request.estimatedPromptTokens,
     batch: request.batch,
+    llamaCppBatch: request.llamaCppBatch,
     isHeld,
     isStreamed: request.streamed,
     isPrefilled,

@@ -148,10 +148,10 @@ test.each([
     { maxOutputTokens: 900, isCapped: true },
   ],
   [{ max_tokens: 2, n_predict: -1 }, { isCapped: false }],
-  [{ n_predict: 1 }, { isCapped: false, maxOutputTokens: undefined }],
+  [{ n_predict: 1 }, { isCapped: false, maxOutputTokens: 1 }],
   [
     { n: 2, n_cmpl: 8 },
-    { sequences: 8, batch: { prompts: 1, sequences: 8 } },
+    { sequences: 8, batch: { sequences: 2 }, llamaCppBatch: { sequences: 8 } },
   ],
   [{ n: 8, n_cmpl: 1 }, { sequences: 8 }],
   [{ n_cmpl: '8' }, { status: 400, error: { param: 'n_cmpl' } }],

@@ -13,6 +13,11 @@ import { prefixKeyOf } from './prefix-key.js';
 import { quoted, type Refusal, refuse } from './refusal.js';
 import { inheritedTokens } from './response-id.js';
 
+interface Batch {
+  readonly prompts: number;
+  readonly sequences: number;
+}
+
 export interface InferenceRequest {
   readonly kind: 'request';
   readonly api: Api;
@@ -27,8 +32,10 @@ export interface InferenceRequest {
   readonly estimatedPromptTokens: number;
   /** Its prompts times its choices, as the most lenient engine reads them. */
   readonly sequences: number;
-  /** Only if every engine would generate more than one sequence. */
-  readonly batch: { readonly prompts: number; readonly sequences: number } | undefined;
+  /** Only if it asks for more than one sequence. */
+  readonly batch: Batch | undefined;
+  /** What llama.cpp generates instead, if it is sent `n_cmpl`. */
+  readonly llamaCppBatch: Batch | undefined;
   /** For each sequence. Engines differ on which of two caps counts, so this is the larger. */
   readonly maxOutputTokens: number | undefined;
   /** Whether every engine keeps to that. llama.cpp ignores a cap in quotes, and lets a -1 overrule another cap. */
@@ -45,6 +52,7 @@ const fieldsWeActOn = new Set([
   ...['store', 'previous_response_id', 'background', 'conversation'],
   ...capFields,
 ]);
+const anyCaps = [...capFields, 'n_predict'];
 const mediaFields = new Set(['messages', 'prompt', 'input', 'system', 'query', 'documents']);
 /** Where these reach the engine, it keeps a separate cache for each value. */
 const cacheScopeFields = ['cache_salt', 'extra_key', 'lora', 'lora_path'];
@@ -74,6 +82,9 @@ export function readRequest(
     fields.set(member.key, valueOf(body, member));
   }
 
+  // llama.cpp lets these overrule OpenAI's names, but only if they reach it.
+  for (const key of ['n_predict', 'n_cmpl']) if (!forward_fields.includes(key)) fields.delete(key);
+
   const model = fields.get('model');
   if (model === undefined) return refuse(400, 'missing_model', 'The body must name a `model`.', 'model');
   if (!startsWith(model, '"') || model.length > maxModelBytes) return invalid('model', "a model's name, as a string");
@@ -83,10 +94,9 @@ export function readRequest(
   if (!['true', 'false', 'null'].includes(stream)) return invalid('stream', 'true or false');
 
   // Engines disagree on whether "8" is eight choices or one, and the bill depends on it.
-  const choiceKeys = withAlias(['n'], 'n_cmpl', forward_fields);
-  const unclear = choiceKeys.find((key) => Number.isNaN(numberIn(fields.get(key))));
+  const unclear = ['n', 'n_cmpl'].find((key) => Number.isNaN(numberIn(fields.get(key))));
   if (unclear) return invalid(unclear, `a number, of at most ${maxCountBytes} characters`);
-  const choices = Math.max(1, ...choiceKeys.map((key) => numberIn(fields.get(key)) ?? 1));
+  const [choices = 1, llamaCppChoices] = [numberIn(fields.get('n')), numberIn(fields.get('n_cmpl'))];
 
   const options = new Map<string, Map<string, Buffer>>();
   for (const key of ['stream_options', 'chat_template_kwargs']) {
@@ -107,10 +117,10 @@ export function readRequest(
     keys.flatMap((key) => scan.members.findLast((member) => member.key === key) ?? []).map((one) => valueOf(body, one));
   const own = apiFields[api];
   const capsIn = (keys: readonly string[]): number[] => keys.flatMap((key) => countIn(fields.get(key)) ?? []);
-  const capKeys = withAlias(capFields, 'n_predict', forward_fields);
-  const maxOutputTokens = capsIn(own.caps).length > 0 ? Math.max(...capsIn(capKeys)) : undefined;
+  const maxOutputTokens = capsIn([...own.caps, 'n_predict']).length > 0 ? Math.max(...capsIn(anyCaps)) : undefined;
   const promptLists = scan.members.filter(({ key }) => key === own.batch);
   const prompts = Math.max(1, ...promptLists.map(({ contents }) => contents.items));
+  const batch = batchOf(promptLists.at(-1), choices);
   const names = [
     ...valuesOf(['prompt_cache_key', 'user']),
     api === 'messages' ? userIn(valuesOf(['metadata'])[0]) : undefined,
@@ -131,21 +141,17 @@ export function readRequest(
     hasMedia: scan.members.some(({ contents }) => contents.media > 0),
     estimatedPromptTokens:
       api === 'count_tokens' ? 0 : estimatePromptTokens(scan.members, prompts, inheritedTokens(storage?.previousId)),
-    batch: generates(api) ? batchOf(promptLists.at(-1), choices) : undefined,
-    sequences: Math.min(prompts * Math.ceil(choices), largestCount),
+    batch: generates(api) && batch.sequences > 1 ? batch : undefined,
+    llamaCppBatch: llamaCppChoices === undefined ? undefined : batchOf(promptLists.at(-1), llamaCppChoices),
+    sequences: Math.min(prompts * Math.ceil(Math.max(1, choices, llamaCppChoices ?? 1)), largestCount),
     maxOutputTokens,
-    isCapped: maxOutputTokens !== undefined && capKeys.every((key) => (numberIn(fields.get(key)) ?? 1) >= 1),
+    isCapped: capsIn(own.caps).length > 0 && anyCaps.every((key) => (numberIn(fields.get(key)) ?? 1) >= 1),
     prefix: prefixKeyOf(
       [Buffer.from(cacheSalt), ...valuesOf(cacheScopeFields.filter((key) => forward_fields.includes(key)))],
       valuesOf(own.hasPrefix ? own.prompt : []),
     ),
     user: user?.toString('latin1', 0, maxUserBytes),
   };
-}
-
-/** llama.cpp's own name for a field overrules OpenAI's, where it is let through. */
-function withAlias(keys: readonly string[], alias: string, forwarded: readonly string[]): readonly string[] {
-  return forwarded.includes(alias) ? [...keys, alias] : keys;
 }
 
 function startsWith(value: Buffer | undefined, text: string): boolean {
@@ -167,10 +173,9 @@ function numberIn(value: Buffer | undefined): number | undefined {
 }
 
 /** To llama.cpp, a list with a token id in it is one prompt. */
-function batchOf(prompt: Member | undefined, choices: number): InferenceRequest['batch'] {
+function batchOf(prompt: Member | undefined, choices: number): Batch {
   const prompts = prompt?.contents.otherItems === 0 ? Math.max(1, prompt.contents.items) : 1;
-  const sequences = Math.min(prompts * Math.floor(choices), largestCount);
-  return sequences > 1 ? { prompts, sequences } : undefined;
+  return { prompts, sequences: Math.min(prompts * Math.max(1, Math.floor(choices)), largestCount) };
 }
 
 function invalid(field: string, expected: string): Refusal {

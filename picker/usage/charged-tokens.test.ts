@@ -10,3 +10,11 @@ test.each([false, true])('a batch that breaks pays for every token that came bef
     estimated: true,
   });
 });
+
+test("llama.cpp's own count of choices does not lower another engine's bill", () => {
+  const usage = { promptTokens: 5, completionTokens: 32, cachedTokens: 0, estimated: false };
+  const meter = { usage, done: false, progress: { events: 128, bytes: 12_800 } };
+  const batches = { batch: { prompts: 1, sequences: 4 }, llamaCppBatch: { prompts: 1, sequences: 1000 } };
+  const bill = { api: 'chat', isStreamed: true, promptTokens: 5, ...batches };
+  expect(usageOf({ status: 200, bodyBytes: 12_800, meter }, 'cancelled', 'vllm', bill).completionTokens).toBe(124);
+});

@@ -20,7 +20,7 @@ export function usageOfUnsent(ending: Ending, { bill, prefillCachedTokens = 0 }:
 }
 
 export function usageOf(reply: Delivery, ending: Ending, engine: string | undefined, bill: Bill): Usage | undefined {
-  const [{ meter, bodyBytes }, { api, promptTokens, isStreamed, batch }] = [reply, bill];
+  const [{ meter, bodyBytes }, { api, promptTokens, isStreamed }] = [reply, bill];
   if (api === 'count_tokens') return undefined;
   // SGLang counts no prompt for a request that it has thrown out of its batch.
   if (meter.usage?.promptTokens === 0 && meter.usage.completionTokens > 0)
@@ -29,7 +29,8 @@ export function usageOf(reply: Delivery, ending: Ending, engine: string | undefi
       promptTokens: Math.max(promptTokens, meter.openingUsage?.promptTokens ?? 0),
       estimated: true,
     };
-  if (meter.usage && batch && countsOneSequence(meter, engine, bill))
+  const batch = (engine === 'llamacpp' ? bill.llamaCppBatch : undefined) ?? bill.batch;
+  if (meter.usage && batch && batch.sequences > 1 && countsOneSequence(meter, engine, bill))
     return forAllSequences(meter.usage, batch, reply, bill);
   if (meter.usage) return meter.usage;
   const engineWorked = meter.progress ?? ['completed', 'cancelled', 'timed_out'].includes(ending);

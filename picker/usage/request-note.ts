@@ -1,5 +1,7 @@
 import { z } from 'zod';
 
+const batch = z.object({ prompts: z.number(), sequences: z.number() });
+
 /** Whom a dispatched request is charged to, and at what price, whatever has changed by the time that it ends. */
 const bill = z.object({
   epochMs: z.number(),
@@ -14,7 +16,9 @@ const bill = z.object({
   /** An estimate. */
   promptTokens: z.number(),
   /** Only if it asks for more than one sequence. */
-  batch: z.object({ prompts: z.number(), sequences: z.number() }).optional(),
+  batch: batch.optional(),
+  /** On llama.cpp it stands in for that. */
+  llamaCppBatch: batch.optional(),
   isHeld: z.boolean(),
   isStreamed: z.boolean().optional(),
   /** The picker has had a replica read the prompt. */

@@ -138,10 +138,18 @@ test('where `n_predict` and `n_cmpl` are forwarded, what they generate is reserv
   const { sending } = await new Admin(forwarding.announced).createKey({ tpm: 200 });
   expect((await (await forwarding.chat(fields, sending)).json()).error.message).toContain('can never fit');
 
-  const record = await forwarding.recordOf(await forwarding.chat(fields));
-  expect([record.completion_tokens, (await engine.metrics()).get('llamacpp:tokens_predicted_total')]).toEqual([
-    200, 200,
-  ]);
+  const generated = async () => (await engine.metrics()).get('llamacpp:tokens_predicted_total') ?? NaN;
+  for (const [choices, tokens] of [
+    [{ n_cmpl: 2 }, 200],
+    [{ n: 1000, n_cmpl: 2, stream: true }, 200],
+    [{ n: 8, n_cmpl: 1 }, 100],
+  ] as const) {
+    const before = await generated();
+    const response = await forwarding.chat({ ...fields, ...choices });
+    await response.text();
+    expect((await generated()) - before).toBe(tokens);
+    expect(Math.abs((await forwarding.recordOf(response)).completion_tokens / tokens - 1)).toBeLessThan(0.15);
+  }
 });
 
 test.each([{ max_tokens: '1' }, { max_tokens: 1, max_completion_tokens: -1 }])(
