@@ -131,7 +131,7 @@ describe('stopping', () => {
     },
   );
 
-  /** It is frozen, with the second signal unread. If this process was too slow to send both within a second, it starts anew. */
+  /** It is frozen, with the second signal unread. If this process was too slow to freeze it in the first step of its wait, it starts anew. */
   async function signalledTwice() {
     const open = await withOpenStream();
     const [{ command }, firstAtMs] = [open.gateway, performance.now()];
@@ -139,7 +139,7 @@ describe('stopping', () => {
     await command.until(() => command.stderr.includes('signal again'));
     sendSignal(command.pid, 'SIGSTOP');
     void command.stop('SIGINT');
-    if (performance.now() - firstAtMs < 1000) return open;
+    if (performance.now() - firstAtMs < 500) return open;
     await command.stop('SIGKILL');
     return signalledTwice();
   }

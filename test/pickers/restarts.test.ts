@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { largeBodyBytes } from '../../common/envoy-contract.js';
+import { largeBodyBytes, pickerHealthCheckMs } from '../../common/envoy-contract.js';
 import { Admin, verdictOf } from '../harness/admin.js';
 import { selfSigned } from '../harness/certificate.js';
 import { Traffic } from '../harness/cluster.js';
@@ -71,8 +71,11 @@ test(
       await expect.poll(() => trio.total('llmgw_open_requests')).toBe(replies.length);
     }
 
+    const signalledAtMs = performance.now();
     process.kill(trio.pidOf(0), 'SIGTERM');
     await expect.poll(() => trio.gateway.logs({ requests: 2 })).toHaveLength(1);
+    // It has given Envoy time to see that it is not serving.
+    expect(performance.now() - signalledAtMs).toBeGreaterThan(pickerHealthCheckMs);
     expect((await fetch(trio.pickers[0].metrics?.replace('metrics', 'readyz') ?? '')).status).toBe(503);
     await expect.poll(() => trio.gateway.envoyStat('cluster.pickers.membership_healthy')).toBe(2);
     expect(await trio.each('llmgw_coordinator')).toEqual([0, expect.any(Number), expect.any(Number)]);
