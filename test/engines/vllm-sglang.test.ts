@@ -154,6 +154,7 @@ describe.runIf(enginesPython).each(engines)(
       const documents = ['Bread is baked.', 'Paris is the capital of France.'];
       const response = await gateway.post('/v1/rerank', { model: 'ranker', query: question, documents });
       const reply = await response.json();
+      expect(response.status, JSON.stringify([reply, ...gateway.logs({ level: 'error' })])).toBe(200);
       expect((reply.results ?? reply).map(({ index }) => index)).toEqual([1, 0]);
       expect(await gateway.recordOf(response)).toMatchObject(
         engine === 'vllm' ? { prompt_tokens: reply.usage.total_tokens, estimated: false } : { estimated: true },
