@@ -155,6 +155,7 @@ test.each([
   ],
   [{ n: 8, n_cmpl: 1 }, { sequences: 8 }],
   [{ n_cmpl: '8' }, { status: 400, error: { param: 'n_cmpl' } }],
+  [{ n_cmpl: 2 ** 32 + 2 }, { status: 400, error: { param: 'n_cmpl' } }],
 ])("llama.cpp's own names count where they are forwarded: %j", (fields, expected) => {
   expect(read(fields, undefined, ['n_predict', 'n_cmpl'])).toMatchObject(expected);
 });
@@ -182,6 +183,9 @@ test.each([
   ['in quotes', '"8"'],
   ['a boolean', 'true'],
   ['a list', '[8]'],
+  ['2 to llama.cpp, which keeps 32 bits', '4294967298'],
+  ['negative, and 2 to llama.cpp', '-4294967294'],
+  ['infinite', '1e999'],
   ['too long to read', `8.${'0'.repeat(2000)}`],
 ])('an `n` that is %s is refused', (_, n) => {
   const refusal = readRequest('chat', Buffer.from(`{"model":"m","n":${n}}`), { forward_fields: [] });

@@ -93,9 +93,12 @@ export function readRequest(
   const stream = fields.get('stream')?.toString('latin1', 0, 6) ?? 'null';
   if (!['true', 'false', 'null'].includes(stream)) return invalid('stream', 'true or false');
 
-  // Engines disagree on whether "8" is eight choices or one, and the bill depends on it.
-  const unclear = ['n', 'n_cmpl'].find((key) => Number.isNaN(numberIn(fields.get(key))));
-  if (unclear) return invalid(unclear, `a number, of at most ${maxCountBytes} characters`);
+  // Engines disagree on whether "8" is eight choices or one, llama.cpp reads 2 ± 2³² as two, and the bill depends on it.
+  for (const key of ['n', 'n_cmpl']) {
+    const count = numberIn(fields.get(key)) ?? 1;
+    if (count >= 0 && count <= largestCount) continue;
+    return invalid(key, `a number from 0 to ${largestCount}, of at most ${maxCountBytes} characters`);
+  }
   const [choices = 1, llamaCppChoices] = [numberIn(fields.get('n')), numberIn(fields.get('n_cmpl'))];
 
   const options = new Map<string, Map<string, Buffer>>();

@@ -17,7 +17,7 @@ const bill = z.object({
   promptTokens: z.number(),
   /** Only if it asks for more than one sequence. */
   batch: batch.optional(),
-  /** On llama.cpp it stands in for that. */
+  /** Replaces `batch` on llama.cpp, which obeys `n_cmpl`. */
   llamaCppBatch: batch.optional(),
   isHeld: z.boolean(),
   isStreamed: z.boolean().optional(),

@@ -5,13 +5,13 @@ import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { startLlamaCpp } from '../harness/llamacpp.js';
 
+const apiKey = 'engine-secret';
 let chatEngine: Awaited<ReturnType<typeof startLlamaCpp>>;
 let embeddingEngine: typeof chatEngine;
 let gateway: Gateway;
 let client: OpenAI;
 
 beforeAll(async () => {
-  const apiKey = 'engine-secret';
   [chatEngine, embeddingEngine] = await Promise.all([
     startLlamaCpp({ alias: 'tiny', apiKey, contextTokens: 8192 }),
     startLlamaCpp({ alias: 'embedder', apiKey, embeddings: true }),
@@ -122,6 +122,12 @@ describe.each([false, true])('where llama.cpp counts one sequence of several (st
     expect(record.prompt_tokens).toBeGreaterThanOrEqual(leastPromptTokens);
     expect(Math.abs(record.completion_tokens / ((await generated()) - before) - 1)).toBeLessThan(0.15);
   });
+});
+
+test.each([2 + 2 ** 32, 2 - 2 ** 32])('llama.cpp reads an `n` of %i as 2, so the gateway refuses it', async (n) => {
+  const direct = new OpenAI({ baseURL: `${chatEngine.url}/v1`, apiKey, maxRetries: 0 });
+  expect((await direct.chat.completions.create({ ...chat, n })).choices).toHaveLength(2);
+  await expect(client.chat.completions.create({ ...chat, n })).rejects.toMatchObject({ status: 400, param: 'n' });
 });
 
 test('`n_predict` cannot outrun `max_tokens`', async () => {
