@@ -355,6 +355,7 @@ static_resources:
                           local find, sub, byte, match = string.find, string.sub, string.byte, string.match
 
                           local MAX_USAGE_BYTES = 4096
+                          local MAX_LINE_BYTES = 256 * 1024 -- the most that is kept of a line; in a chat, a longer one passes unread
                           local TRUNCATED = '"error":{"message":"The engine ended its reply before it was complete.",'
                             .. '"type":"server_error","param":null,"code":"engine_truncated"}'
 
@@ -473,8 +474,9 @@ static_resources:
                           local ObjectFinder = {}
                           ObjectFinder.__index = ObjectFinder
 
-                          function ObjectFinder.new(key, wanted_depth)
-                            return setmetatable({ key = key, wanted_depth = wanted_depth, depth = 0, last_string = "", skip = 0 }, ObjectFinder)
+                          function ObjectFinder.new(key, wanted_depth, max_bytes)
+                            local finder = { key = key, wanted_depth = wanted_depth, max_bytes = max_bytes, depth = 0, last_string = "", skip = 0 }
+                            return setmetatable(finder, ObjectFinder)
                           end
 
                           -- Returns the object if it ends in this piece.
@@ -506,8 +508,12 @@ static_resources:
                               end
                             end
                             self.skip = math.max(0, at - #text - 1)
-                            self.copy = self.copy and #self.copy <= MAX_USAGE_BYTES and self.copy .. sub(text, copy_from) or nil
-                            return found and #found <= MAX_USAGE_BYTES and found or nil
+                            self.copy = self.copy and #self.copy <= self.max_bytes and self.copy .. sub(text, copy_from) or nil
+                            return found and #found <= self.max_bytes and found or nil
+                          end
+
+                          local function usage_finder(depth)
+                            return ObjectFinder.new("usage", depth, MAX_USAGE_BYTES)
                           end
 
                           -- The error in an error event, as JSON text for the picker.
@@ -520,19 +526,25 @@ static_resources:
                             return match(text, "^%s*([1-9]%d*)") or match(text, '^%s*("[%w_]+")') or "null"
                           end
 
+                          -- Only what says most. An event's own type is "error", and an error's has an underscore.
+                          local function summary_of(text)
+                            local code, error_type = match(text, '"code"%s*:(.*)'), match(text, '"type"%s*:%s*("%l+_.*)')
+                            return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
+                          end
+
+                          local function shortened(failure)
+                            return #failure <= MAX_ERROR_BYTES and failure or summary_of(failure)
+                          end
+
                           -- Takes a line of data, or its start. The error is a member of the event, or else the event itself.
                           local function failure_in(line)
                             local member = members_of(line).error
                             local failure = member and object_after(member.value, "^%s*{") or object_after(line, "^data:%s*{")
-                            if failure and #failure <= MAX_ERROR_BYTES then return failure end
-                            -- Of a long one, only what says most. The event's own type is "error", and an error's has an underscore.
-                            local code, error_type = match(line, '"code"%s*:(.*)'), match(line, '"type"%s*:%s*("%l+_.*)')
-                            return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
+                            return failure and shortened(failure) or summary_of(line)
                           end
 
                           -- Streams of chat and completions: events without names, and then [DONE].
 
-                          local MAX_LINE_BYTES = 256 * 1024 -- a longer line passes unread
                           local LETTER_D = byte("d")
 
                           -- A quote inside a JSON string is escaped, so generated text cannot pass for this key. SGLang puts `"usage":null` in
@@ -663,6 +675,10 @@ static_resources:
                             return match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"')
                           end
 
+                          local function response_error_finder()
+                            return ObjectFinder.new("error", 2, MAX_LINE_BYTES)
+                          end
+
                           local NamedStream = {}
                           NamedStream.__index = NamedStream
 
@@ -674,8 +690,8 @@ static_resources:
                             local name = match(head, "^event: ?(%S*)")
                             if name or find(head, "^\r?$") then
                               self.name, self.usage, self.failure = name or "", nil, nil
-                              self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
-                              self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
+                              self.finder = USAGE_IN[name] and usage_finder(USAGE_IN[name].depth)
+                              self.failure_finder = name == "response.failed" and response_error_finder()
                             elseif sub(head, 1, 5) == "data:" then
                               self:end_data(self.name ~= "" and self.name or name_in(head) or "", head)
                             end
@@ -685,7 +701,7 @@ static_resources:
                             if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
                             if name == "response.failed" then
                               -- It repeats the client's own fields, so nothing but its `error` is believed.
-                              self:fail(self.failure or "{}")
+                              self:fail(shortened(self.failure or "{}"))
                             elseif name == "error" or (name == "" and find(head, '^data:%s*{%s*"error"')) then
                               self:fail(failure_in(head))
                             elseif IS_LAST[name] then
@@ -705,7 +721,7 @@ static_resources:
                           -- The name may not have arrived yet, so the data is searched unless it is known to hold nothing.
                           function NamedStream:start_unnamed(name)
                             if name and not USAGE_IN[name] then return end
-                            self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
+                            self.finder, self.failure_finder = usage_finder(2), response_error_finder()
                           end
 
                           function NamedStream:read_chunk(chunk)
@@ -714,7 +730,7 @@ static_resources:
                               local line_end = find(chunk, "\n", at, true)
                               local last = (line_end or #chunk + 1) - 1
                               local may_be_error = self.name == "error" or self.name == ""
-                              local wanted = (may_be_error and MAX_ERROR_BYTES or HEAD_BYTES) - #self.head
+                              local wanted = (may_be_error and MAX_LINE_BYTES or HEAD_BYTES) - #self.head
                               if wanted > 0 then self.head = self.head .. sub(chunk, at, math.min(last, at + wanted - 1)) end
                               if byte(self.head) == LETTER_D then
                                 if self.name == "" and not self.finder then self:start_unnamed(name_in(self.head)) end
@@ -759,7 +775,7 @@ static_resources:
 
                           -- Dearer, but not misled by what a reply repeats of its request.
                           local function meter_whole_exactly(handle)
-                            local finder = ObjectFinder.new("usage", 1)
+                            local finder = usage_finder(1)
                             for chunk in handle:bodyChunks() do
                               local usage = finder:read(chunk:getBytes(0, chunk:length()))
                               if usage then record(handle, "usage", usage) end

@@ -1,6 +1,5 @@
 -- Streams of chat and completions: events without names, and then [DONE].
 
-local MAX_LINE_BYTES = 256 * 1024 -- a longer line passes unread
 local LETTER_D = byte("d")
 
 -- A quote inside a JSON string is escaped, so generated text cannot pass for this key. SGLang puts `"usage":null` in

@@ -8,12 +8,19 @@ local function short_value(text)
   return match(text, "^%s*([1-9]%d*)") or match(text, '^%s*("[%w_]+")') or "null"
 end
 
+-- Only what says most. An event's own type is "error", and an error's has an underscore.
+local function summary_of(text)
+  local code, error_type = match(text, '"code"%s*:(.*)'), match(text, '"type"%s*:%s*("%l+_.*)')
+  return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
+end
+
+local function shortened(failure)
+  return #failure <= MAX_ERROR_BYTES and failure or summary_of(failure)
+end
+
 -- Takes a line of data, or its start. The error is a member of the event, or else the event itself.
 local function failure_in(line)
   local member = members_of(line).error
   local failure = member and object_after(member.value, "^%s*{") or object_after(line, "^data:%s*{")
-  if failure and #failure <= MAX_ERROR_BYTES then return failure end
-  -- Of a long one, only what says most. The event's own type is "error", and an error's has an underscore.
-  local code, error_type = match(line, '"code"%s*:(.*)'), match(line, '"type"%s*:%s*("%l+_.*)')
-  return '{"code":' .. short_value(code) .. ',"type":' .. short_value(error_type) .. "}"
+  return failure and shortened(failure) or summary_of(line)
 end

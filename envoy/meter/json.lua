@@ -66,8 +66,9 @@ end
 local ObjectFinder = {}
 ObjectFinder.__index = ObjectFinder
 
-function ObjectFinder.new(key, wanted_depth)
-  return setmetatable({ key = key, wanted_depth = wanted_depth, depth = 0, last_string = "", skip = 0 }, ObjectFinder)
+function ObjectFinder.new(key, wanted_depth, max_bytes)
+  local finder = { key = key, wanted_depth = wanted_depth, max_bytes = max_bytes, depth = 0, last_string = "", skip = 0 }
+  return setmetatable(finder, ObjectFinder)
 end
 
 -- Returns the object if it ends in this piece.
@@ -99,6 +100,10 @@ function ObjectFinder:read(text)
     end
   end
   self.skip = math.max(0, at - #text - 1)
-  self.copy = self.copy and #self.copy <= MAX_USAGE_BYTES and self.copy .. sub(text, copy_from) or nil
-  return found and #found <= MAX_USAGE_BYTES and found or nil
+  self.copy = self.copy and #self.copy <= self.max_bytes and self.copy .. sub(text, copy_from) or nil
+  return found and #found <= self.max_bytes and found or nil
+end
+
+local function usage_finder(depth)
+  return ObjectFinder.new("usage", depth, MAX_USAGE_BYTES)
 end

@@ -16,6 +16,10 @@ local function name_in(head)
   return match(head, '^data:%s*{%s*"type"%s*:%s*"([%w._]+)"')
 end
 
+local function response_error_finder()
+  return ObjectFinder.new("error", 2, MAX_LINE_BYTES)
+end
+
 local NamedStream = {}
 NamedStream.__index = NamedStream
 
@@ -27,8 +31,8 @@ function NamedStream:end_line(head)
   local name = match(head, "^event: ?(%S*)")
   if name or find(head, "^\r?$") then
     self.name, self.usage, self.failure = name or "", nil, nil
-    self.finder = USAGE_IN[name] and ObjectFinder.new("usage", USAGE_IN[name].depth)
-    self.failure_finder = name == "response.failed" and ObjectFinder.new("error", 2)
+    self.finder = USAGE_IN[name] and usage_finder(USAGE_IN[name].depth)
+    self.failure_finder = name == "response.failed" and response_error_finder()
   elseif sub(head, 1, 5) == "data:" then
     self:end_data(self.name ~= "" and self.name or name_in(head) or "", head)
   end
@@ -38,7 +42,7 @@ function NamedStream:end_data(name, head)
   if self.usage and USAGE_IN[name] then record(self.handle, USAGE_IN[name].key, self.usage) end
   if name == "response.failed" then
     -- It repeats the client's own fields, so nothing but its `error` is believed.
-    self:fail(self.failure or "{}")
+    self:fail(shortened(self.failure or "{}"))
   elseif name == "error" or (name == "" and find(head, '^data:%s*{%s*"error"')) then
     self:fail(failure_in(head))
   elseif IS_LAST[name] then
@@ -58,7 +62,7 @@ end
 -- The name may not have arrived yet, so the data is searched unless it is known to hold nothing.
 function NamedStream:start_unnamed(name)
   if name and not USAGE_IN[name] then return end
-  self.finder, self.failure_finder = ObjectFinder.new("usage", 2), ObjectFinder.new("error", 2)
+  self.finder, self.failure_finder = usage_finder(2), response_error_finder()
 end
 
 function NamedStream:read_chunk(chunk)
@@ -67,7 +71,7 @@ function NamedStream:read_chunk(chunk)
     local line_end = find(chunk, "\n", at, true)
     local last = (line_end or #chunk + 1) - 1
     local may_be_error = self.name == "error" or self.name == ""
-    local wanted = (may_be_error and MAX_ERROR_BYTES or HEAD_BYTES) - #self.head
+    local wanted = (may_be_error and MAX_LINE_BYTES or HEAD_BYTES) - #self.head
     if wanted > 0 then self.head = self.head .. sub(chunk, at, math.min(last, at + wanted - 1)) end
     if byte(self.head) == LETTER_D then
       if self.name == "" and not self.finder then self:start_unnamed(name_in(self.head)) end

@@ -20,6 +20,7 @@
 local find, sub, byte, match = string.find, string.sub, string.byte, string.match
 
 local MAX_USAGE_BYTES = 4096
+local MAX_LINE_BYTES = 256 * 1024 -- the most that is kept of a line; in a chat, a longer one passes unread
 local TRUNCATED = '"error":{"message":"The engine ended its reply before it was complete.",'
   .. '"type":"server_error","param":null,"code":"engine_truncated"}'
 

@@ -22,7 +22,7 @@ end
 
 -- Dearer, but not misled by what a reply repeats of its request.
 local function meter_whole_exactly(handle)
-  local finder = ObjectFinder.new("usage", 1)
+  local finder = usage_finder(1)
   for chunk in handle:bodyChunks() do
     local usage = finder:read(chunk:getBytes(0, chunk:length()))
     if usage then record(handle, "usage", usage) end

@@ -34,6 +34,25 @@ export const streamErrors = (
       bare({ error: { message: long.repeat(100), code: 400 } }),
       'rejected',
     ],
+    [
+      'a status after too long a message',
+      'messages',
+      namedEvent('error', { error: { message: long.repeat(100), code: 400 } }),
+      'rejected',
+    ],
+    [
+      'no name, and a status after too long a message',
+      'messages',
+      bare({ error: { message: long.repeat(100), code: 400 } }),
+      'rejected',
+    ],
+    [
+      'a code after too long a message',
+      'responses',
+      failed({ text: { code: 503 }, error: { message: long.repeat(100), code: 'invalid_prompt' } }),
+      'rejected',
+    ],
+    ['data that is not JSON', 'messages', 'event: error\ndata: oops\n\n', 'engine_error'],
     ["a client's text", 'chat', bare({ error: { message: `"code":503 ${long.repeat(100)}` } }), 'engine_error'],
     [
       "a client's own fields before it",

@@ -43,3 +43,9 @@ test.each(streamErrors)('an error event of $api with $name ends as $ending', ({ 
   expect(failure).toBeTypeOf('string');
   expect(endingOfError(statusOfStreamError(failure, { engine: 'vllm', api, events: 0 }))).toBe(ending);
 });
+
+test("in a chat, whose clients ignore an event's name, the name alone makes no error", () => {
+  const text = Buffer.from('event: error\ndata: {"code":400}\n\ndata: [DONE]\n\n');
+  const meter = new StreamMeter({ api: 'chat', withholdsUsage: false }, () => {});
+  expect(pass(meter, [text])).toMatchObject({ done: true, failure: undefined });
+});

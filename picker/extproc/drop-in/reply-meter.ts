@@ -105,17 +105,18 @@ export class StreamMeter implements ReplyMeter {
   #readData(line: Buffer): Buffer {
     const [{ seen }, text] = [this, line.toString('utf8', 5).trim()];
     const json = parseJson(text);
+    // llama.cpp's error on Messages says what it is only in the event's name. A chat's clients ignore names.
+    const isNamedError = this.#eventName === 'error' && !isChatLike(this.route.api);
     const data = event.safeParse(json).data;
     if (text === '[DONE]' || lastEvents.includes(data?.type ?? '')) seen.done = true;
+    if (!data && isNamedError) this.#fail({});
     if (!data) return line;
     const counts = data.usage ?? data.response?.usage;
     if (counts) seen.usage = JSON.stringify(counts);
     if (data.message?.usage) seen.opening_usage = JSON.stringify(data.message.usage);
 
-    // llama.cpp's error on Messages says what it is only in the event's name.
-    if (data.error || [data.object, data.type, this.#eventName].includes('error') || data.type === 'response.failed') {
-      seen.failure = JSON.stringify(data.response ? (data.response.error ?? {}) : (holder.parse(json)?.error ?? json));
-      seen.broken_after = this.#events;
+    if (isNamedError || data.error || [data.object, data.type].includes('error') || data.type === 'response.failed') {
+      this.#fail(data.response ? (data.response.error ?? {}) : (holder.parse(json)?.error ?? json));
     } else if (
       isChatLike(this.route.api) ? !counts || data.choices.length > 0 : /(?<!^message_)delta$/.test(data.type)
     ) {
@@ -124,6 +125,11 @@ export class StreamMeter implements ReplyMeter {
     if (!counts || !this.route.withholdsUsage || data.error) return line;
     this.#dropsBlank = data.choices.length === 0;
     return this.#dropsBlank ? Buffer.alloc(0) : withoutUsage(line);
+  }
+
+  #fail(error: unknown): void {
+    this.seen.failure = JSON.stringify(error);
+    this.seen.broken_after = this.#events;
   }
 
   #truncation(): Buffer {
