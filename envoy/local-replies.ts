@@ -1,6 +1,7 @@
 // Envoy's own errors, in the shape that the client expects. Their causes come from Envoy's response-code details.
+import { inferencePaths } from '../common/apis.js';
 import type { Config } from '../common/config/schema.js';
-import { inferencePaths, modelsPath, pickerReplyDetails } from '../common/envoy-contract.js';
+import { modelsPath, pickerReplyDetails } from '../common/envoy-contract.js';
 import { errorReply, type ErrorShape, errorTypeOf } from '../common/openai-error.js';
 import { extension, type JsonObject } from './config-parts.js';
 

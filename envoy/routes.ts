@@ -1,8 +1,8 @@
+import { inferencePaths } from '../common/apis.js';
 import type { Config } from '../common/config/schema.js';
 import {
   engineCluster,
   healthPath,
-  inferencePaths,
   largeBodyBytes,
   mePath,
   modelsPath,

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { inferencePaths } from '../apis.js';
 import { roles } from '../fleet/roles.js';
 import { capacityClasses } from '../fleet/sharing.js';
 import { maxAdapters, maxLoadedAdapters, maxReplicas, placementProfile } from './fleet-schema.js';
@@ -135,6 +136,11 @@ export const model = is
   .mapping({
     name: is.name.describe('What clients ask for.'),
     aliases: is.entries(is.name, 100).describe('Other names that they may ask for.'),
+    routes: is
+      .list(is.oneOf(Object.keys(inferencePaths)), 100)
+      .min(1, 'must name a route; leave it out to allow all')
+      .optional()
+      .describe('The only [routes](api.md#routes) that may reach it. Default: all.'),
     fallbacks: is
       .entries(is.name, 10)
       .describe('Models to use, in order, while this one has no healthy replica. Theirs are not followed.'),

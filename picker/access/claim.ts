@@ -1,8 +1,8 @@
 // What a request must reserve, and on whose counters.
-import { type Api, generates } from '../../common/envoy-contract.js';
+import { type Api, generates } from '../../common/apis.js';
 import { periodEndMs, periodName } from '../../common/money.js';
 import { maxCount } from '../../common/usage-record.js';
-import type { Model, Snapshot } from '../endpoints/snapshot.js';
+import { type Model, servesApi, type Snapshot } from '../endpoints/snapshot.js';
 import type { InferenceRequest } from '../openai/request.js';
 import type { Ledger } from '../usage/ledger.js';
 import { type Caller, mayUse } from './caller.js';
@@ -52,26 +52,30 @@ export function metersOf({ levels }: Caller, ledger: Ledger, epochMs: number): M
   });
 }
 
-/** The model, and then the fallbacks that the caller may use. */
-export function servingModels({ models }: Snapshot, caller: Caller, model: Model): Model[] {
-  return [model, ...model.fallbacks.flatMap((name) => models.get(name) ?? []).filter((one) => mayUse(caller, one))];
+function mayServe({ api, caller }: Purchase, model: Model): boolean {
+  return mayUse(caller, model) && servesApi(model, api);
+}
+
+/** The model, and then the fallbacks that may serve the request. */
+export function servingModels({ models }: Snapshot, purchase: Purchase, model: Model): Model[] {
+  return [model, ...model.fallbacks.flatMap((name) => models.get(name) ?? []).filter((one) => mayServe(purchase, one))];
 }
 
 /** The offers get cheaper: with every fallback, without the dearer ones, and then the model's budget fallback. */
 export function quote(snapshot: Snapshot, purchase: Purchase): Quote {
-  const { caller, model, request } = purchase;
+  const { model, request } = purchase;
   const tokens = { promptTokens: request.estimatedPromptTokens, completionTokens: outputToReserve(purchase) };
   const costOn = ({ price }: Model): bigint => costMicrosOf(price, tokens);
   const offerOf = (first: Model, atMost = costOn(first)): Offer => ({
-    models: servingModels(snapshot, caller, first).flatMap((one) => (costOn(one) <= atMost ? one.name : [])),
+    models: servingModels(snapshot, purchase, first).flatMap((one) => (costOn(one) <= atMost ? one.name : [])),
     costMicros: atMost,
   });
 
-  const dearest = highest(servingModels(snapshot, caller, model).map(costOn));
+  const dearest = highest(servingModels(snapshot, purchase, model).map(costOn));
   const cheap = snapshot.models.get(model.budgetFallback ?? '');
   const offers = [offerOf(model, dearest)];
   for (const first of [model, cheap]) {
-    if (first && mayUse(caller, first) && offers.every(({ costMicros }) => costOn(first) < costMicros))
+    if (first && mayServe(purchase, first) && offers.every(({ costMicros }) => costOn(first) < costMicros))
       offers.push(offerOf(first));
   }
   const { promptTokens, completionTokens } = tokens;

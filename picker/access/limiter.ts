@@ -64,7 +64,7 @@ export class Limiter {
     const epochMs = Date.now();
     const meters = metersOf(caller, this.ledger, epochMs);
     if (meters.length === 0) {
-      const models = servingModels(snapshot, caller, model).map(({ name }) => name);
+      const models = servingModels(snapshot, purchase, model).map(({ name }) => name);
       return { kind: 'grant', epochMs, models, headers: {}, isHeld: false };
     }
 

@@ -1,3 +1,4 @@
+import { type Api, pathOfApi } from '../../common/apis.js';
 import type { Config, KeyConfig, ModelConfig } from '../../common/config/schema.js';
 import { silenceLimitMs } from '../../common/envoy-contract.js';
 import type { Placed } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
@@ -36,6 +37,8 @@ export interface Model {
   readonly name: string;
   /** For an adapter: the model whose replicas serve it. */
   readonly base?: string;
+  /** The paths that may reach it. Absent means all. */
+  readonly routes: readonly string[] | undefined;
   /** If any of its endpoints has a role. */
   readonly disaggregation: { readonly minPromptTokens: number; readonly prefillLimitMs: number } | undefined;
   /** Catalog names, in order of preference. */
@@ -51,6 +54,10 @@ export interface Model {
   readonly priorities: readonly number[];
   readonly contextSizes: readonly number[];
   readonly sleep: Sleep | undefined;
+}
+
+export function servesApi({ routes }: Model, api: Api): boolean {
+  return routes?.includes(pathOfApi(api)) ?? true;
 }
 
 export function buildSnapshot(inFile: Config, placed?: Placed): Snapshot {
@@ -76,6 +83,7 @@ export function buildSnapshot(inFile: Config, placed?: Placed): Snapshot {
     return {
       kind: 'model',
       name,
+      routes: model.routes,
       disaggregation: endpoints.some(({ role }) => role)
         ? { minPromptTokens: disaggregation.min_prompt_tokens, prefillLimitMs: disaggregation.prefill_timeout.ms }
         : undefined,

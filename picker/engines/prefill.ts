@@ -3,7 +3,7 @@ import { randomInt } from 'node:crypto';
 import type { JsonObject } from '@bufbuild/protobuf';
 import { z } from 'zod';
 import { addressOfUrl } from '../../common/address.js';
-import { pathOfApi } from '../../common/envoy-contract.js';
+import { pathOfApi } from '../../common/apis.js';
 import type { Replica } from '../endpoints/replica.js';
 import { type BodyPolicy, engineBody } from '../openai/engine-body.js';
 import type { InferenceRequest } from '../openai/request.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { pathOfApi } from '../../common/apis.js';
 import type { Clock } from '../../common/clock.js';
-import { pathOfApi } from '../../common/envoy-contract.js';
 import { emptyPrefix, extend } from '../../common/kv/prefix-keys.js';
 import type { Endpoint } from '../endpoints/endpoint.js';
 import type { Fleet } from '../endpoints/fleet.js';

@@ -1,5 +1,6 @@
+import type { Api } from '../../common/apis.js';
 import type { CancelTimer } from '../../common/clock.js';
-import { type Api, healthPath } from '../../common/envoy-contract.js';
+import { healthPath } from '../../common/envoy-contract.js';
 import { errorReply, type ErrorShape } from '../../common/openai-error.js';
 import { authenticate } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';

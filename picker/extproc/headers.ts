@@ -1,5 +1,6 @@
 // Which headers cross the gateway, in each direction.
-import { pathOfApi, traceHeaders } from '../../common/envoy-contract.js';
+import { pathOfApi } from '../../common/apis.js';
+import { traceHeaders } from '../../common/envoy-contract.js';
 import { asBuffer } from '../../common/bytes.js';
 import type { HttpHeaders } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import type { Assignment } from '../coordination/booking.js';

@@ -1,6 +1,7 @@
+import type { Api } from '../../common/apis.js';
 import type { CancelTimer } from '../../common/clock.js';
 import { maxQueueTtlMs } from '../../common/config/admission-schema.js';
-import { type Api, largeBodyBytes, pickerReplyMs } from '../../common/envoy-contract.js';
+import { largeBodyBytes, pickerReplyMs } from '../../common/envoy-contract.js';
 import { recheck } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
 import type { Grant } from '../access/limiter.js';

@@ -1,4 +1,5 @@
-import type { Api, RouteName } from '../../common/envoy-contract.js';
+import type { Api } from '../../common/apis.js';
+import type { RouteName } from '../../common/envoy-contract.js';
 import type { ProcessingRequest } from '../../proto/gen/envoy/service/ext_proc/v3/external_processor_pb.js';
 import type { RequestNote } from '../usage/request-note.js';
 import type { Headers } from './headers.js';

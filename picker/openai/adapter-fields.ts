@@ -1,6 +1,6 @@
 // How each engine is told which LoRA adapter to apply.
 import type { JsonObject } from '@bufbuild/protobuf';
-import type { Api } from '../../common/envoy-contract.js';
+import type { Api } from '../../common/apis.js';
 import type { Endpoint } from '../endpoints/endpoint.js';
 
 /** On the other routes the engine would drop the choice without a word, and answer with the base model. */

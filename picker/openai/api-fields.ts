@@ -1,4 +1,4 @@
-import type { Api } from '../../common/envoy-contract.js';
+import type { Api } from '../../common/apis.js';
 
 /** Where one API keeps what the gateway reads. */
 interface ApiFields {

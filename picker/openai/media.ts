@@ -1,4 +1,4 @@
-import type { Api } from '../../common/envoy-contract.js';
+import type { Api } from '../../common/apis.js';
 import { endOfValue } from './json-scan.js';
 import { type Refusal, refuse } from './refusal.js';
 

@@ -1,7 +1,7 @@
 // All tenants share one account at a provider. A field that buys more there than tokens, or reaches what the account has stored,
 // would get round prices and allowlists. So a provider is sent only the fields that are known to do neither.
 import { z } from 'zod';
-import type { Api } from '../../common/envoy-contract.js';
+import type { Api } from '../../common/apis.js';
 import { parseJson } from '../../common/json.js';
 import { valueOf } from './json-scan.js';
 import { type Refusal, refuse } from './refusal.js';

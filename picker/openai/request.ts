@@ -1,7 +1,7 @@
 // Reads what the gateway needs from a body. Only `model` is required: the engine knows its own schema better.
 // The result is plain data, so this can run on another thread.
+import { type Api, generates } from '../../common/apis.js';
 import type { Config } from '../../common/config/schema.js';
-import { type Api, generates } from '../../common/envoy-contract.js';
 import { parseJson } from '../../common/json.js';
 import { maxCount } from '../../common/usage-record.js';
 import type { PrefixKey } from '../scheduling/prefix/blocks.js';

@@ -1,5 +1,5 @@
 // A request is charged for what an engine did for it: the engine's own count if that came and is whole, or else an estimate.
-import { generates } from '../../common/envoy-contract.js';
+import { generates } from '../../common/apis.js';
 import { maxCount } from '../../common/usage-record.js';
 import { isChatLike } from '../openai/api-fields.js';
 import type { Ending } from './ending.js';

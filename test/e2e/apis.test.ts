@@ -20,6 +20,8 @@ beforeAll(async () => {
       { name: 'm', endpoints: [{ url: engine.url }] },
       { name: 'trio', routing_profile: 'debug', endpoints: engines.map(({ url }, i) => ({ url, id: `r${i}` })) },
       { name: 'ranked', endpoints: [{ url: engine.url, priority_scheduling: true }] },
+      { name: 'ranker', aliases: ['sorter'], routes: ['/v1/rerank'], price: 0, endpoints: [{ url: engine.url }] },
+      { name: 'down', fallbacks: ['ranker'], budget_fallback: 'ranker', endpoints: [{ url: 'http://127.0.0.1:1' }] },
       { name: 'gone', endpoints: [{ url: 'http://127.0.0.1:1' }] },
     ],
   });
@@ -177,6 +179,32 @@ test.each([{ detail: 'Not Found' }, { error: { message: 'File Not Found', code: 
     expect([response.status, (await response.json()).error.code]).toEqual([404, 'route_not_served']);
   },
 );
+
+describe("a model's `routes`", () => {
+  test.each(['ranker', 'sorter'])('keep every other kind of request from the engine of %s', async (model) => {
+    for (const path of ['/v1/chat/completions', '/v1/embeddings', '/v1/messages/count_tokens']) {
+      const response = await gateway.post(path, { model });
+      expect([response.status, (await response.json()).error.message]).toEqual([
+        404,
+        expect.stringContaining('only at /v1/rerank'),
+      ]);
+    }
+    expect(engine.received).toEqual([]);
+    expect((await gateway.post('/v1/rerank', { model })).status).toBe(200);
+  });
+
+  test.each([
+    ['no limits', {}, 503],
+    ['a rate limit', { rpm: 100 }, 503],
+    ['too small a budget', { budget: 16 }, 429],
+  ])('hold for it as a fallback, for a key with %s', async (_, limits, status) => {
+    const { sending } = await new Admin(gateway.announced).createKey(limits);
+    const fields = { model: 'down', input: 'word '.repeat(100) };
+    expect((await gateway.post('/v1/embeddings', fields, sending)).status).toBe(status);
+    expect(engine.received).toEqual([]);
+    await expect.poll(async () => (await gateway.post('/v1/rerank', fields, sending)).status).toBe(200);
+  });
+});
 
 describe('a stored response', () => {
   const create = async (fields: object, key = gateway.key) => {
