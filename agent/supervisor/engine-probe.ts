@@ -1,13 +1,24 @@
 import { type IncomingMessage, request } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
+import { z } from 'zod';
 import { formatAddress } from '../../common/address.js';
+import { pathOfApi } from '../../common/apis.js';
 import { readEngineLoad } from '../../common/engines/engine-load.js';
 import { metricNamesOf } from '../../common/engines/metric-names.js';
 import { readModelList } from '../../common/engines/model-list.js';
 import { engineOf, traits } from '../../common/engines/traits.js';
+import { parseJson } from '../../common/json.js';
 import type { Spec } from '../engines/adapter.js';
 
 const limitMs = 5000;
+
+const leastWork = {
+  completions: { prompt: 'Hi', max_tokens: 1 },
+  embeddings: { input: 'Hi' },
+  rerank: { query: 'Hi', documents: ['Hi'] },
+};
+
+const sglangModelInfo = z.object({ is_generation: z.boolean(), architectures: z.array(z.string()).catch([]) });
 
 export interface Sample {
   /** Running and waiting. */
@@ -42,14 +53,27 @@ export class EngineProbe {
     return { requests: Math.round(running + waiting), sign: progress ?? (await this.#call('/health')).status === 200 };
   }
 
-  /** Whether it does the least piece of work. A model that refuses both kinds has at least answered. */
+  /** Whether it does the least piece of work. A model that refuses every kind has at least answered. */
   async tryWork(withinMs: number): Promise<boolean> {
-    const { model } = this.spec;
-    const isRefusal = (status: number): boolean => (status >= 400 && status < 500) || status === 501;
-    const { status } = await this.#call('/v1/completions', { model, prompt: 'Hi', max_tokens: 1 }, withinMs);
-    if (!isRefusal(status)) return status === 200;
-    const second = await this.#call('/v1/embeddings', { model, input: 'Hi' }, withinMs);
-    return second.status === 200 || isRefusal(second.status);
+    const kinds = await this.#kindsOfWork(withinMs);
+    for (const api of kinds) {
+      const { status } = await this.#call(pathOfApi(api), { model: this.spec.model, ...leastWork[api] }, withinMs);
+      const isRefusal = (status >= 400 && status < 500) || status === 501;
+      if (!isRefusal) return status === 200;
+    }
+    return kinds.length > 0;
+  }
+
+  /** SGLang refuses no kind, and a reranker of its dies if another kind shares a batch with a rerank. */
+  async #kindsOfWork(withinMs: number): Promise<readonly (keyof typeof leastWork)[]> {
+    const usual = ['completions', 'embeddings'] as const;
+    if (engineOf(this.spec.launch) !== 'sglang') return usual;
+    const { status, text } = await this.#call('/model_info', undefined, withinMs);
+    if (status === 404) return usual;
+    const info = sglangModelInfo.safeParse(parseJson(text)).data;
+    if (!info) return [];
+    if (info.is_generation) return usual;
+    return info.architectures.some((name) => name.endsWith('ForSequenceClassification')) ? ['rerank'] : ['embeddings'];
   }
 
   /** The status is 0 if there was no answer. */

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { EngineProbe } from '../../agent/supervisor/engine-probe.js';
 import { Cluster, type ReplicaRow } from '../harness/cluster.js';
 import { scratchFolder } from '../harness/command.js';
 import { Gateway, sumOfSeries } from '../harness/gateway.js';
@@ -78,6 +79,7 @@ describe.runIf(enginesPython).each(engines)(
           },
           {
             name: 'ranker',
+            routes: ['/v1/rerank'],
             source: 'cross-encoder/ms-marco-MiniLM-L6-v2',
             profiles: [{ ...profile, max_context: 512, kv_events: false, args: rankerArgs }],
           },
@@ -159,6 +161,20 @@ describe.runIf(enginesPython).each(engines)(
       expect(await gateway.recordOf(response)).toMatchObject(
         engine === 'vllm' ? { prompt_tokens: reply.usage.total_tokens, estimated: false } : { estimated: true },
       );
+    });
+
+    test("a busy reranker survives its agent's probe, and a client's wrong route", async () => {
+      const [{ id, nodes, url }] = await cluster.replicas('ranker');
+      const { hostname: address, port: httpPort } = new URL(url);
+      const spec = { model: 'ranker', address, httpPort, apiKey: cluster.engineKey(nodes[0], id), launch };
+      const probe = new EngineProbe(spec, new AbortController().signal);
+      const fields = { model: 'ranker', query: question, documents: ['a', 'b'], prompt: 'a' };
+      const statusOf = async (path: string) => (await gateway.post(path, fields)).status;
+      for (let i = 0; i < 10; i++) {
+        const paths = ['/v1/rerank', '/v1/rerank', '/v1/completions', '/v1/rerank'];
+        const atOnce = [...paths.map(statusOf), probe.tryWork(60_000), probe.tryWork(60_000)];
+        expect(await Promise.all(atOnce)).toEqual([200, 200, 404, 200, true, true]);
+      }
     });
 
     const format = { type: 'json_schema', name: 'x', schema: { type: 'zz' } };
