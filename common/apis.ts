@@ -17,6 +17,10 @@ export function pathOfApi(api: Api): string {
   return Object.entries(inferencePaths).find(([, one]) => one === api)?.[0] ?? '';
 }
 
+export function servesApi({ routes }: { readonly routes?: readonly string[] }, api: Api): boolean {
+  return routes?.includes(pathOfApi(api)) ?? true;
+}
+
 /** Whether its reply has tokens to pay for. */
 export function generates(api: string): boolean {
   return !['embeddings', 'rerank', 'count_tokens'].includes(api);

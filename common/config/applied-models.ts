@@ -14,7 +14,7 @@ export function withApplied(inFile: readonly ModelConfig[], applied: readonly Mo
   const owners = new Map(inFile.flatMap((one) => namesOf(one).map((name) => [name, one.name])));
   for (const one of applied) {
     const mayUse = (name: string): boolean => (owners.get(name) ?? one.name) === one.name;
-    const { endpoints = [], provider } = models.get(one.name) ?? {};
+    const { endpoints = [], provider, routes } = models.get(one.name) ?? {};
     if (mayUse(one.name))
       models.set(one.name, {
         ...one,
@@ -22,6 +22,8 @@ export function withApplied(inFile: readonly ModelConfig[], applied: readonly Mo
         adapters: one.adapters.filter(({ name }) => mayUse(name)),
         endpoints,
         provider,
+        // They guard the file's endpoints too, of which the applied model knows nothing.
+        routes: one.routes ?? routes,
       });
   }
   return [...models.values()];

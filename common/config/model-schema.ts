@@ -137,7 +137,7 @@ export const model = is
     name: is.name.describe('What clients ask for.'),
     aliases: is.entries(is.name, 100).describe('Other names that they may ask for.'),
     routes: is
-      .list(is.oneOf(Object.keys(inferencePaths)), 100)
+      .list(is.oneOf(Object.keys(inferencePaths)).meta({ 'x-values': 'a path, such as `/v1/rerank`' }), 100)
       .min(1, 'must name a route; leave it out to allow all')
       .optional()
       .describe('The only [routes](api.md#routes) that may reach it. Default: all.'),

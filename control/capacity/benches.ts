@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { servesApi } from '../../common/apis.js';
 import { messageOf } from '../../common/errors.js';
 import { isBefore } from '../../common/fleet/shard-state.js';
 import type { Logger } from '../../common/logging.js';
@@ -109,6 +110,11 @@ export class Benches {
       profile === undefined
         ? (measurable.find(({ engines }) => engines.length > 0) ?? measurable[0] ?? subjects[0])
         : subjects.find((one) => one.profile === profile);
+    if (subject && !servesApi(subject.model, 'chat'))
+      throw new AdminError(
+        'conflict',
+        `\`${model}\` cannot be measured: that takes chats, which its \`routes\` leave out`,
+      );
     if (subject?.isMeasurable) return subject;
     if (subject) {
       const fix = measurable[0] ? `measure \`${measurable[0].profile}\`` : 'load the pair through the gateway';

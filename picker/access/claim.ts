@@ -1,8 +1,8 @@
 // What a request must reserve, and on whose counters.
-import { type Api, generates } from '../../common/apis.js';
+import { type Api, generates, servesApi } from '../../common/apis.js';
 import { periodEndMs, periodName } from '../../common/money.js';
 import { maxCount } from '../../common/usage-record.js';
-import { type Model, servesApi, type Snapshot } from '../endpoints/snapshot.js';
+import type { Model, Snapshot } from '../endpoints/snapshot.js';
 import type { InferenceRequest } from '../openai/request.js';
 import type { Ledger } from '../usage/ledger.js';
 import { type Caller, mayUse } from './caller.js';

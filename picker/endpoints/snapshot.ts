@@ -1,4 +1,3 @@
-import { type Api, pathOfApi } from '../../common/apis.js';
 import type { Config, KeyConfig, ModelConfig } from '../../common/config/schema.js';
 import { silenceLimitMs } from '../../common/envoy-contract.js';
 import type { Placed } from '../../proto/gen/llmgw/v1/endpoint_feed_pb.js';
@@ -54,10 +53,6 @@ export interface Model {
   readonly priorities: readonly number[];
   readonly contextSizes: readonly number[];
   readonly sleep: Sleep | undefined;
-}
-
-export function servesApi({ routes }: Model, api: Api): boolean {
-  return routes?.includes(pathOfApi(api)) ?? true;
 }
 
 export function buildSnapshot(inFile: Config, placed?: Placed): Snapshot {

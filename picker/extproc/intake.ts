@@ -1,13 +1,13 @@
 // What the picker makes of a request before any replica is involved. Each step returns a refusal or its result.
 import { unescape } from 'node:querystring';
 import { crc32 } from 'node:zlib';
-import { type Api, inferencePaths } from '../../common/apis.js';
+import { type Api, inferencePaths, servesApi } from '../../common/apis.js';
 import { mePath, modelsPath } from '../../common/envoy-contract.js';
 import { suggest } from '../../common/suggest.js';
 import type { Caller } from '../access/caller.js';
 import type { Rejection } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
-import { type Model, servesApi, type Snapshot } from '../endpoints/snapshot.js';
+import type { Model, Snapshot } from '../endpoints/snapshot.js';
 import { takesAdapter } from '../openai/adapter-fields.js';
 import { isChatLike } from '../openai/api-fields.js';
 import { quoted, type Refusal, refuse } from '../openai/refusal.js';

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Admin } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
+import { ScriptedEngine } from '../harness/scripted-engine.js';
 import { Sim } from '../harness/sim.js';
 
 /** The engine under a version that the test sets. */
@@ -64,6 +65,15 @@ test("`bench` finds an engine's capacity, `--apply` holds admission to it, and a
   expect(await admin.json('capacity', 'forget', 'm')).toEqual({ forgotten: ['default'] });
   expect((await admin.ctl('bench', 'm', '--profile', 'defalt')).stderr).toContain('did you mean `default`?');
 }, 120_000);
+
+test("`bench` keeps to a model's `routes`", async () => {
+  const engine = await forThisTest(ScriptedEngine.start());
+  const models = [{ name: 'ranker', routes: ['/v1/rerank'], endpoints: [{ url: engine.url }] }];
+  const gateway = await forThisTest(Gateway.start({ models }));
+  const failed = await new Admin(gateway.announced).ctl('bench', 'ranker');
+  expect([failed.code, failed.stderr]).toEqual([1, expect.stringContaining('its `routes` leave out')]);
+  expect(engine.received.filter(({ path }) => path.includes('chat'))).toEqual([]);
+});
 
 test('`bench --sweep-prefix` finds that prompts with a shared opening let more requests meet the SLO', async () => {
   // A whole prompt takes 500 ms to prefill, and its cached part no time. Prompts wait for each other.
