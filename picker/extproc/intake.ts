@@ -72,10 +72,15 @@ interface Asked {
   readonly headers: ReadonlyMap<string, string>;
 }
 
+export function checkRoute(model: Model, api: Api): Refusal | undefined {
+  if (servesApi(model, api)) return undefined;
+  return refuse(404, 'route_not_served', `${quoted(model.name)} is served only at ${model.routes?.join(', ')}.`);
+}
+
 /** The ticket names only the requested model, until the limits have said which others may serve. */
 export function ticketFor(fleet: Fleet, { requestId, request, caller, model, headers }: Asked): Ticket | Refusal {
-  if (!servesApi(model, request.api))
-    return refuse(404, 'route_not_served', `${quoted(model.name)} is served only at ${model.routes?.join(', ')}.`);
+  const wrongRoute = checkRoute(model, request.api);
+  if (wrongRoute) return wrongRoute;
 
   const { profiles, router } = fleet.snapshot;
   const profile = headers.get('x-llmgw-profile') || undefined;

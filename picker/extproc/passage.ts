@@ -22,7 +22,7 @@ import type { RequestTrace } from '../tracing/request-trace.js';
 import type { Ending } from '../usage/ending.js';
 import type { RequestNote } from '../usage/request-note.js';
 import { type Headers, headersForClient } from './headers.js';
-import { lostResponse, refusalFor, ticketFor } from './intake.js';
+import { checkRoute, lostResponse, refusalFor, ticketFor } from './intake.js';
 import type { ExchangeParts } from './parts.js';
 import { PrefillLeg } from './prefill-leg.js';
 import { billFor, followRetries, type Granted, type Pending, policyFor, route } from './routing.js';
@@ -231,12 +231,16 @@ export class Passage {
   }
 
   #onDecision(decision: Answer, ticket: Ticket, granted: Granted): Step | undefined {
-    const [{ fleet, tenancy }, { caller, model, headers }] = [this.parts, granted];
+    const [{ fleet, tenancy }, { api, caller, model, headers }] = [this.parts, granted];
     if (decision.kind === 'rejection') return this.#refuse(refusalFor(decision, model.name, ticket.models, fleet));
     this.owner.trace?.schedule(decision);
     const { endpoint } = decision.replicas[0];
+    const name = ticket.adapter ?? endpoint.model;
+    // The config may have changed while the request waited.
+    const served = fleet.snapshot.models.get(name);
     const refusal =
-      recheck(fleet.snapshot, tenancy, { headers, caller, model: ticket.adapter ?? endpoint.model }) ??
+      recheck(fleet.snapshot, tenancy, { headers, caller, model: name }) ??
+      (served && checkRoute(served, api)) ??
       (endpoint.engine === 'provider' && findHostedTool(granted.body, granted.request, endpoint.forwardFields ?? []));
     if (refusal) return this.#refuse(refusal);
     if (!decision.prefill) return this.#dispatch(decision, granted);

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { hashApiKey } from '../../common/api-key.js';
+import { verdictOf } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { ScriptedEngine, startStream, tokenEvent } from '../harness/scripted-engine.js';
+import { ScriptedEngine, startStream, succeeds, tokenEvent } from '../harness/scripted-engine.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
 
 const serving = ({ url }: ScriptedEngine, id = 'a') => ({ models: [{ name: 'm', endpoints: [{ url, id }] }] });
@@ -55,6 +56,31 @@ test('keys come and go without a restart', async () => {
   expect(await status()).toBe(200);
   await gateway.reconfigure(serving(engine));
   expect(await status()).toBe(401);
+});
+
+test.each(['m', 'down'])('new `routes` keep from the engine a request for %s that is already queued', async (model) => {
+  const engine = await forThisTest(ScriptedEngine.start());
+  const withRoutes = (routes?: string[]) => ({
+    router: { admission: { target_waiting_per_replica: 0.5 } },
+    models: [
+      { name: 'm', routes, endpoints: [{ url: engine.url, max_concurrency: 1 }] },
+      { name: 'down', fallbacks: ['m'], endpoints: [{ url: 'http://127.0.0.1:1' }] },
+    ],
+  });
+  const gateway = await forThisTest(Gateway.start(withRoutes()));
+  let finish;
+  engine.script = (response, request) => (finish = () => succeeds(response, request));
+  const running = verdictOf(gateway.chat());
+  await expect.poll(() => engine.received.length).toBe(1);
+  engine.script = succeeds;
+  const queued = [gateway.chat({ model }), gateway.post('/v1/rerank', { model })].map(verdictOf);
+  await expect.poll(() => gateway.metric('llmgw_admission_queue_depth')).toBe(2);
+
+  await gateway.reconfigure(withRoutes(['/v1/rerank']));
+  finish();
+  expect(await Promise.all([running, ...queued])).toEqual(['served', 'route_not_served', 'served']);
+  expect(engine.received).toHaveLength(2);
+  await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
 });
 
 test("a change to Envoy's settings is reported as needing a restart", async () => {
