@@ -92,8 +92,8 @@ function send(
   const signal = AbortSignal.any([caller, limit.signal]);
   const endingOf = (status: number): Ending => {
     clearTimeout(timer);
-    // The key, or the name of a model or an adapter, is wrong on this replica.
-    if ([401, 403, 404].includes(status)) return 'engine_error';
+    // The name of a model or an adapter is wrong on this replica.
+    if (status === 404) return 'engine_error';
     if (status !== 0) return status === 200 ? 'completed' : endingOfError(status);
     return caller.aborted ? 'cancelled' : limit.signal.aborted ? 'engine_silent' : 'engine_broke';
   };

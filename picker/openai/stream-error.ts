@@ -33,6 +33,8 @@ interface Stream {
 /** The status that an error, as JSON, stands for. */
 export function statusOfStreamError(error: string, { engine, api, events }: Stream): number {
   const { code, type, message } = fields.parse(parseJson(error));
+  // Its type is `invalid_request_error`, but the key is the gateway's.
+  if (code === 'invalid_api_key') return 401;
   const stated = typeof code === 'number' ? code : statusOfType.get(type);
   if (stated !== undefined && stated !== 500) return stated;
   if (code === 'rate_limit_exceeded') return 429;

@@ -108,6 +108,8 @@ function endingAtEngine(reply: Reply, engine: string | undefined, { api, isStrea
 
 export function endingOfError(status: number): Ending {
   if (status === 429 || status === 503) return 'engine_busy';
+  // The engine sees only the gateway's key.
+  if (status === 401 || status === 403) return 'engine_error';
   // 501 is how llama.cpp says that it was not started for this kind of request.
   return (status >= 400 && status < 500) || status === 501 ? 'rejected' : 'engine_error';
 }

@@ -14,6 +14,13 @@ export const streamErrors = (
     ['a type', 'chat', bare({ error: { message: long, type: 'overloaded_error', code: null } }), 'engine_busy'],
     ['a named code', 'chat', bare({ error: { message: long, code: 'context_length_exceeded' } }), 'rejected'],
     ['a 500, whatever its type', 'chat', bare({ error: { type: 'invalid_request_error', code: 500 } }), 'engine_error'],
+    ["the status for the gateway's key", 'chat', bare({ error: { message: long, code: 401 } }), 'engine_error'],
+    [
+      "the code for the gateway's key",
+      'chat',
+      bare({ error: { message: long, type: 'invalid_request_error', code: 'invalid_api_key' } }),
+      'engine_error',
+    ],
     ['only text', 'chat', bare({ error: 'rate_limit_error' }), 'engine_error'],
     ['a late type', 'messages', namedEvent('error', { error: { message: long, type: 'not_found_error' } }), 'rejected'],
     ['a late status', 'messages', namedEvent('error', { error: { message: long, code: 429 } }), 'engine_busy'],
