@@ -1,4 +1,7 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { findEnvoy } from '../../envoy/binary.js';
 import { verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { simModel } from '../harness/cluster.js';
@@ -8,8 +11,8 @@ import { ScriptedEngine } from '../harness/scripted-engine.js';
 import { Sim } from '../harness/sim.js';
 import { StreamReader } from '../harness/streams.js';
 
-async function startEnvoy({ file }: ByHand): Promise<Command> {
-  const envoy = await forThisTest(Command.llmgw('llmgw', ['envoy', '--config', file]));
+async function startEnvoy({ file }: ByHand, env = {}): Promise<Command> {
+  const envoy = await forThisTest(Command.llmgw('llmgw', ['envoy', '--config', file], env));
   await envoy.until(() => envoy.stderr.includes('envoy ready'));
   return envoy;
 }
@@ -40,31 +43,37 @@ test('it starts before any picker, and at a signal refuses connections and lets 
   expect(await exit).toBe(0);
 });
 
-/** One request has been served, by an Envoy that sends its log this seldom. */
-async function withLogEvery(interval: string) {
+/** It has been stopped after one request, and its Envoy sends its log this seldom. */
+async function stoppedWithLogEvery(interval: string) {
   const engine = await forThisTest(ScriptedEngine.start());
   const stack = await forThisTest(ByHand.prepare({ models: [{ name: 'm', endpoints: [{ url: engine.url }] }] }));
   const admin = await stack.startControl();
   const { sending } = await admin.createKey();
   await stack.startPicker();
-  await stack.startEnvoy((bootstrap) => {
-    expect(bootstrap).toContain('buffer_flush_interval: 0.1s');
-    return bootstrap.replace('buffer_flush_interval: 0.1s', `buffer_flush_interval: ${interval}`);
-  });
+  const wrapper = join(stack.folder.path, 'envoy');
+  const script = [
+    '#!/bin/sh',
+    `[ "$1" != --config-path ] || sed -i.old 's/\\(buffer_flush_interval:\\) 0.1s/\\1 ${interval}/' "$2"`,
+    'exec "$REAL_ENVOY" "$@"',
+  ];
+  writeFileSync(wrapper, script.join('\n'), { mode: 0o700 });
+  const envoy = await startEnvoy(stack, { LLMGW_ENVOY: wrapper, REAL_ENVOY: await findEnvoy(() => {}) });
+  await expect.poll(() => stack.envoyAdmin.isReady()).toBe(true);
   expect(await verdictOf(stack.chat({}, sending))).toBe('served');
-  return { stack, admin };
+  expect(await envoy.stop()).toBe(0);
+  return { admin, log: envoy.stderr };
 }
 
+const lostLog = 'Envoy has not sent all of its log';
+
 test('a drain waits for a log that Envoy is late to send, so the last request is billed exactly', async () => {
-  const { stack, admin } = await withLogEvery('2s');
-  expect(await stack.envoyAdmin.drain(new AbortController().signal)).toEqual({ unfinished: 0, isLogSent: true });
-  await stack.kill('envoy');
+  const { admin, log } = await stoppedWithLogEvery('2s');
+  expect(log).not.toContain(lostLog);
   await expect.poll(() => admin.usage()).toMatchObject({ requests: 1, estimated_requests: 0, completion_tokens: 3 });
 });
 
 test('a drain gives up on a log that does not come, and says so', async () => {
-  const { stack } = await withLogEvery('600s');
-  expect(await stack.envoyAdmin.drain(new AbortController().signal)).toEqual({ unfinished: 0, isLogSent: false });
+  expect((await stoppedWithLogEvery('600s')).log).toContain(lostLog);
 });
 
 test("it wants none of the picker's variables, and a second one names the port that is taken", async () => {

@@ -135,11 +135,11 @@ export class ByHand {
     return agent;
   }
 
-  async startEnvoy(edit = (bootstrap: string) => bootstrap): Promise<void> {
+  async startEnvoy(): Promise<void> {
     const rendering = Command.llmgw('llmgw', ['envoy-config', this.file]);
     await rendering.exited;
     const bootstrap = join(this.folder.path, 'envoy.yaml');
-    writeFileSync(bootstrap, edit(rendering.stdout));
+    writeFileSync(bootstrap, rendering.stdout);
     const envoy = new Command(await findEnvoy(console.error), ['-c', bootstrap, '--disable-hot-restart']);
     this.running.set('envoy', envoy);
     await envoy.until(() =>
