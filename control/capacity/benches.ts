@@ -53,6 +53,7 @@ export interface Bench {
 const unwatchedLimitMs = 20_000;
 const watchMs = 250;
 const remembered = 16;
+const noChats = 'that takes chats, which its `routes` leave out; load it through the gateway instead';
 
 /** Runs benchmarks, one at a time, so that none slows another's timing. */
 export class Benches {
@@ -111,10 +112,7 @@ export class Benches {
         ? (measurable.find(({ engines }) => engines.length > 0) ?? measurable[0] ?? subjects[0])
         : subjects.find((one) => one.profile === profile);
     if (subject && !servesApi(subject.model, 'chat'))
-      throw new AdminError(
-        'conflict',
-        `\`${model}\` cannot be measured: that takes chats, which its \`routes\` leave out`,
-      );
+      throw new AdminError('conflict', `\`${model}\` cannot be measured: ${noChats}`);
     if (subject?.isMeasurable) return subject;
     if (subject) {
       const fix = measurable[0] ? `measure \`${measurable[0].profile}\`` : 'load the pair through the gateway';
@@ -141,8 +139,9 @@ export class Benches {
     const lost = new AbortController();
     const timer = setInterval(() => {
       mostOthers = Math.max(mostOthers, feed.inflightOn(engine.id));
-      if (!this.#current(bench.subject)?.engines.some(({ id }) => id === engine.id))
-        lost.abort(new Error('it has failed, or must go'));
+      const now = this.#current(bench.subject);
+      if (!now?.engines.some(({ id }) => id === engine.id)) lost.abort(new Error('it has failed, or must go'));
+      else if (!servesApi(now.model, 'chat')) lost.abort(new Error(noChats));
     }, watchMs);
     const findings = await surveyOnThread(
       { engine, workload },
@@ -201,7 +200,8 @@ export class Benches {
       await sleep(watchMs);
       signal.throwIfAborted();
       const now = this.#current(bench.subject);
-      if (now?.digests.engine !== digests.engine) throw new Error(`\`${profile}\` has changed meanwhile`);
+      if (now?.digests.engine !== digests.engine || !servesApi(now.model, 'chat'))
+        throw new Error(`\`${profile}\` has changed meanwhile`);
       if (now.engines[0]) return now.engines[0];
       if (reconciler.hold)
         throw new Error(`no replica can start, since the fleet is frozen: ${holdNotes[reconciler.hold]}`);

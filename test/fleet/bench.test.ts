@@ -75,6 +75,18 @@ test("`bench` keeps to a model's `routes`", async () => {
   expect(engine.received.filter(({ path }) => path.includes('chat'))).toEqual([]);
 });
 
+test('a `bench` that is running stops when `routes` leave chats out', async () => {
+  const sim = await forThisTest(Sim.start({ model: 'm', 'token-ms': 10 }));
+  const model = { name: 'm', endpoints: [{ url: sim.url }] };
+  const gateway = await forThisTest(Gateway.start({ models: [model] }));
+  const run = new Admin(gateway.announced).ctl('bench', 'm', '--level-seconds', '300');
+  await expect.poll(() => gateway.logs({ msg: 'a benchmark has begun' })).toHaveLength(1);
+
+  await gateway.reconfigure({ models: [{ ...model, routes: ['/v1/rerank'] }] });
+  expect(await run).toMatchObject({ code: 1, stderr: expect.stringContaining('its `routes` leave out') });
+  await expect.poll(() => sim.stats()).toMatchObject({ running: 0 });
+});
+
 test('`bench --sweep-prefix` finds that prompts with a shared opening let more requests meet the SLO', async () => {
   // A whole prompt takes 500 ms to prefill, and its cached part no time. Prompts wait for each other.
   const sim = await forThisTest(
