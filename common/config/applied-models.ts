@@ -8,7 +8,7 @@ export function readAppliedModel(written: string): ModelConfig | undefined {
   return model.safeParse(parseJson(written)).data;
 }
 
-/** An applied model takes the place of the file's, but for its `endpoints` and `provider`. A name that the file gives another model stays that one's. */
+/** An applied model takes the place of the file's, but for its `endpoints` and `provider`, and `routes` if it has none. A name that the file gives another model stays that one's. */
 export function withApplied(inFile: readonly ModelConfig[], applied: readonly ModelConfig[]): ModelConfig[] {
   const models = new Map(inFile.map((one) => [one.name, one]));
   const owners = new Map(inFile.flatMap((one) => namesOf(one).map((name) => [name, one.name])));

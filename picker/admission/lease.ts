@@ -65,7 +65,7 @@ export class Lease {
     this.lessor.onRoom();
   }
 
-  /** The replica gave an error, so it has not cached the prompt. */
+  /** The replica gave an error or was never asked, so it has not cached the prompt. */
   notServed(): void {
     this.#placement?.forgetPrompt();
   }

@@ -72,7 +72,7 @@ export class Booking {
     this.#held?.by.send({ kind: 'prefilled', id: this.#held.id, ending });
   }
 
-  /** The replica gave an error, so it has not cached the prompt. */
+  /** The replica gave an error or was never asked, so it has not cached the prompt. */
   notServed(): void {
     this.#wasServed = false;
     this.#held?.by.send({ kind: 'not-served', id: this.#held.id });

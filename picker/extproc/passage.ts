@@ -2,7 +2,6 @@ import type { Api } from '../../common/apis.js';
 import type { CancelTimer } from '../../common/clock.js';
 import { maxQueueTtlMs } from '../../common/config/admission-schema.js';
 import { largeBodyBytes, pickerReplyMs } from '../../common/envoy-contract.js';
-import { recheck } from '../access/authenticate.js';
 import type { Caller } from '../access/caller.js';
 import type { Grant } from '../access/limiter.js';
 import { type Band, bandOf } from '../admission/policy.js';
@@ -11,7 +10,6 @@ import type { Endpoint } from '../endpoints/endpoint.js';
 import type { Replica } from '../endpoints/replica.js';
 import type { Handover } from '../engines/prefill.js';
 import { resolveModel } from '../openai/models.js';
-import { findHostedTool } from '../openai/provider-fields.js';
 import type { Job, Reading } from '../openai/reader.js';
 import { type Refusal, refuse } from '../openai/refusal.js';
 import { readRequest } from '../openai/request.js';
@@ -22,7 +20,8 @@ import type { RequestTrace } from '../tracing/request-trace.js';
 import type { Ending } from '../usage/ending.js';
 import type { RequestNote } from '../usage/request-note.js';
 import { type Headers, headersForClient } from './headers.js';
-import { checkRoute, lostResponse, refusalFor, ticketFor } from './intake.js';
+import { lostResponse, refusalFor, ticketFor } from './intake.js';
+import { lastCheck } from './last-check.js';
 import type { ExchangeParts } from './parts.js';
 import { PrefillLeg } from './prefill-leg.js';
 import { billFor, followRetries, type Granted, type Pending, policyFor, route } from './routing.js';
@@ -231,18 +230,14 @@ export class Passage {
   }
 
   #onDecision(decision: Answer, ticket: Ticket, granted: Granted): Step | undefined {
-    const [{ fleet, tenancy }, { api, caller, model, headers }] = [this.parts, granted];
-    if (decision.kind === 'rejection') return this.#refuse(refusalFor(decision, model.name, ticket.models, fleet));
+    if (decision.kind === 'rejection')
+      return this.#refuse(refusalFor(decision, granted.model.name, ticket.models, this.parts.fleet));
     this.owner.trace?.schedule(decision);
-    const { endpoint } = decision.replicas[0];
-    const name = ticket.adapter ?? endpoint.model;
-    // The config may have changed while the request waited.
-    const served = fleet.snapshot.models.get(name);
-    const refusal =
-      recheck(fleet.snapshot, tenancy, { headers, caller, model: name }) ??
-      (served && checkRoute(served, api)) ??
-      (endpoint.engine === 'provider' && findHostedTool(granted.body, granted.request, endpoint.forwardFields ?? []));
-    if (refusal) return this.#refuse(refusal);
+    const refusal = lastCheck(this.parts, granted, decision.replicas[0].endpoint);
+    if (refusal) {
+      this.#booking?.notServed();
+      return this.#refuse(refusal);
+    }
     if (!decision.prefill) return this.#dispatch(decision, granted);
 
     this.#prefillOn(decision.prefill, decision, ticket, granted);

@@ -58,29 +58,45 @@ test('keys come and go without a restart', async () => {
   expect(await status()).toBe(401);
 });
 
-test.each(['m', 'down'])('new `routes` keep from the engine a request for %s that is already queued', async (model) => {
+const onlyRerank = { routes: ['/v1/rerank'] };
+
+test.each([
+  ['new `routes`', 'm', onlyRerank, ['route_not_served', 'served']],
+  ["a fallback's new `routes`", 'down', onlyRerank, ['no_endpoint', 'served']],
+  ["a key's loss of a model", 'm', { allowed: ['down'] }, ['model_not_allowed', 'model_not_allowed']],
+  ["a key's loss of a fallback", 'down', { allowed: ['down'] }, ['no_endpoint', 'no_endpoint']],
+])('requests that are already queued are held to %s', async (_, model, change, verdicts) => {
   const engine = await forThisTest(ScriptedEngine.start());
-  const withRoutes = (routes?: string[]) => ({
+  const gone = await forThisTest(ScriptedEngine.start());
+  const configWith = ({ routes, allowed } = {}) => ({
+    keys: [{ name: 'k', sha256: hashApiKey('sk-k'), models: allowed }],
     router: { admission: { target_waiting_per_replica: 0.5 } },
     models: [
       { name: 'm', routes, endpoints: [{ url: engine.url, max_concurrency: 1 }] },
-      { name: 'down', fallbacks: ['m'], endpoints: [{ url: 'http://127.0.0.1:1' }] },
+      { name: 'down', fallbacks: ['m'], endpoints: [{ url: gone.url }] },
     ],
   });
-  const gateway = await forThisTest(Gateway.start(withRoutes()));
+  const gateway = await forThisTest(Gateway.start(configWith(), []));
+  const sending = { headers: { authorization: 'Bearer sk-k' } };
+  await gone.stop();
+  await expect.poll(() => gateway.metric('llmgw_endpoint_state', { state: 'unreachable' })).toBe(1);
   let finish;
   engine.script = (response, request) => (finish = () => succeeds(response, request));
-  const running = verdictOf(gateway.chat());
+  const running = verdictOf(gateway.chat({}, sending));
   await expect.poll(() => engine.received.length).toBe(1);
   engine.script = succeeds;
-  const queued = [gateway.chat({ model }), gateway.post('/v1/rerank', { model })].map(verdictOf);
+  const chat = { model, messages: [{ role: 'user', content: 'A long story. '.repeat(500) }] };
+  const queued = [gateway.chat(chat, sending), gateway.post('/v1/rerank', { model }, sending)].map(verdictOf);
   await expect.poll(() => gateway.metric('llmgw_admission_queue_depth')).toBe(2);
 
-  await gateway.reconfigure(withRoutes(['/v1/rerank']));
+  await gateway.reconfigure(configWith(change));
   finish();
-  expect(await Promise.all([running, ...queued])).toEqual(['served', 'route_not_served', 'served']);
-  expect(engine.received).toHaveLength(2);
+  expect(await Promise.all([running, ...queued])).toEqual(['served', ...verdicts]);
+  expect(engine.received).toHaveLength(1 + verdicts.filter((one) => one === 'served').length);
   await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
+
+  await gateway.reconfigure(configWith());
+  expect((await gateway.chat(chat, sending)).headers.get('x-llmgw-cache-decision')).toBe('miss_min_load');
 });
 
 test("a change to Envoy's settings is reported as needing a restart", async () => {

@@ -1,0 +1,24 @@
+// What must hold of a request on the replica that was chosen. Its key and the config may have changed while it waited.
+import { recheck } from '../access/authenticate.js';
+import type { Endpoint } from '../endpoints/endpoint.js';
+import { findHostedTool } from '../openai/provider-fields.js';
+import type { Refusal } from '../openai/refusal.js';
+import { checkRoute, refusalFor } from './intake.js';
+import type { ExchangeParts } from './parts.js';
+import type { Pending } from './routing.js';
+
+export function lastCheck(
+  { fleet, tenancy }: ExchangeParts,
+  { api, caller, model, headers, body, request }: Pending,
+  endpoint: Endpoint,
+): Refusal | undefined {
+  const name = model.base === undefined ? endpoint.model : model.name;
+  const served = fleet.snapshot.models.get(name);
+  const refusal =
+    recheck(fleet.snapshot, tenancy, { headers, caller, model: name }) ?? (served && checkRoute(served, api));
+  // The client did not ask for this fallback, and its next try will pass it over.
+  if (name !== model.name && (refusal?.status === 403 || refusal?.status === 404))
+    return refusalFor({ kind: 'rejection', reason: 'no_endpoint' }, model.name, [model.name], fleet);
+  if (refusal || endpoint.engine !== 'provider') return refusal;
+  return findHostedTool(body, request, endpoint.forwardFields ?? []);
+}
