@@ -56,10 +56,11 @@ async function runRounds(scenario: Scenario, { effort, signal, say }: Setting, f
     if (problems.length > 0) throw new Error(`a reply was incomplete while warming up: ${problems[0]}`);
   }
 
-  for (let round = 1; round <= effort.rounds; round++) {
+  const rounds = effort.rounds * (scenario.roundsFactor ?? 1);
+  for (let round = 1; round <= rounds; round++) {
     // A round has one schedule for all. The order rotates, so that drift in the machine favours no one.
     for (const { series, trial } of rotated(entries, round - 1)) {
-      say(`${scenario.name}: round ${round} of ${effort.rounds}: ${series.contender}, ${series.traffic.name}`);
+      say(`${scenario.name}: round ${round} of ${rounds}: ${series.contender}, ${series.traffic.name}`);
       series.rounds.push(await measure({ ...trial, seed: round, seconds: effort.seconds, warmUpRequests: 0 }, signal));
     }
   }

@@ -30,7 +30,7 @@ export function replyLengthsTable(all: readonly Series[]): string {
 export function replyLengthsVerdict(all: readonly Series[]): { isMet: boolean; sentence: string } {
   const ratios = over(cpuMsPerRequest(under(long, all), 'picker'), cpuMsPerRequest(under(short, all), 'picker'));
   const isMet = median(ratios) <= limit;
-  const ratio = `Picker CPU per request, ${long.name} ÷ ${short.name}: ${spread(ratios, '×')}.`;
+  const ratio = `Picker CPU per request, ${long.name} ÷ ${short.name}: ${spread(ratios, '×')} in ${ratios.length} rounds.`;
   return { isMet, sentence: `${ratio} The target of at most ${limit}× is ${isMet ? 'met' : 'missed'}.` };
 }
 

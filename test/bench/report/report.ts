@@ -24,7 +24,7 @@ interface Report {
 
 export function asMarkdown({ host, effort, results, findings, judgesTimings }: Report): string {
   const method = judgesTimings
-    ? `Each figure is the median of the rounds (${effort.rounds}), with their range in brackets.`
+    ? `Each figure is the median of the rounds (${effort.rounds}, unless said), with their range in brackets.`
     : 'A quick run only checks that replies arrive whole. Its timings are of cold processes, and are not judged.';
   const sections = results.flatMap(({ scenario, series }) => {
     const load = (kind: Traffic): string => describeLoad(kind, scenario.tokenMs, effort);
