@@ -61,6 +61,7 @@ async function stoppedWithLogEvery(interval: string) {
   await expect.poll(() => stack.envoyAdmin.isReady()).toBe(true);
   expect(await verdictOf(stack.chat({}, sending))).toBe('served');
   expect(await envoy.stop()).toBe(0);
+  expect(envoy.stderr).not.toContain('cutting the requests that have not finished');
   return { admin, log: envoy.stderr };
 }
 
