@@ -200,8 +200,8 @@ export class Benches {
       await sleep(watchMs);
       signal.throwIfAborted();
       const now = this.#current(bench.subject);
-      if (now?.digests.engine !== digests.engine || !servesApi(now.model, 'chat'))
-        throw new Error(`\`${profile}\` has changed meanwhile`);
+      if (now?.digests.engine !== digests.engine) throw new Error(`\`${profile}\` has changed meanwhile`);
+      if (!servesApi(now.model, 'chat')) throw new Error(`cannot measure \`${model.name}\`: ${noChats}`);
       if (now.engines[0]) return now.engines[0];
       if (reconciler.hold)
         throw new Error(`no replica can start, since the fleet is frozen: ${holdNotes[reconciler.hold]}`);

@@ -1,4 +1,5 @@
 // From a target to the replicas that it needs.
+import { servesApi } from '../../common/apis.js';
 import { maxReplicas } from '../../common/config/fleet-schema.js';
 import { AdminError } from '../errors.js';
 import { replicasByModel, shardSpecsOf } from '../fleet/replica.js';
@@ -35,7 +36,7 @@ export function size(
       'conflict',
       `\`${model}\` cannot be sized for a target: it has prefill and decode pairs, and \`bench\` measures only single replicas; use \`disaggregation.pairs\` with \`scaling\` or \`llmgw-ctl scale\``,
     );
-  const subjects = profiles.subjectsOf(model);
+  const config = profiles.subjectsOf(model)[0]?.model;
   const unit = 'tokens_per_sec' in target ? 'tokens_per_sec' : 'requests_per_sec';
   const rate = 'tokens_per_sec' in target ? target.tokens_per_sec : target.requests_per_sec;
   const warnings: string[] = [];
@@ -44,9 +45,11 @@ export function size(
     const found = profiles.all.find((one) => one.model === model && one.profile === profile);
     if (!found || found.stale) {
       const cause = found?.stale ? `its capacity is stale (${found.stale})` : 'its capacity has not been measured';
-      warnings.push(
-        `\`${profile}\` is left out: ${cause}; run \`llmgw-ctl bench ${model} --profile ${profile} --save\``,
-      );
+      const advice =
+        config && !servesApi(config, 'chat')
+          ? "`bench` takes chats, which the model's `routes` leave out, so use `scaling` or `llmgw-ctl scale`"
+          : `run \`llmgw-ctl bench ${model} --profile ${profile} --save\``;
+      warnings.push(`\`${profile}\` is left out: ${cause}; ${advice}`);
       return [];
     }
     const { requests_per_sec, throughput_tokens_per_sec: tokens_per_sec, prompt_tokens, output_tokens } = found.saved;
@@ -61,7 +64,7 @@ export function size(
 
   const draft = new Draft(world, () => '');
   draft.placer.release(replicasByModel(world.nodes).get(model)?.flatMap(shardSpecsOf) ?? []);
-  const { min = 0, max } = subjects[0]?.model.scaling ?? {};
+  const { min = 0, max } = config?.scaling ?? {};
   const demand = { model, rate, minReplicas: min, maxReplicas: max ?? maxReplicas };
   const { counts, mostRate, isCertain } = cheapestMix(offers, demand, draft);
   if (!counts && !isCertain)

@@ -137,6 +137,23 @@ test('what is measured sizes a model, until its arguments change', async () => {
   await remove('sized');
 }, 240_000);
 
+test('a `bench` that waits for a replica gives up when `routes` leave chats out, and `plan` no longer advises it', async () => {
+  const { admin } = cluster;
+  const model = simModel('ranker', 0, { args: ['--load-ms', '600000'] });
+  await cluster.apply(model);
+  const run = admin.ctl('bench', 'ranker');
+  await expect.poll(async () => (await modelNamed('ranker')).wanted).toBe(1);
+
+  await cluster.apply({ ...model, routes: ['/v1/rerank'] });
+  expect(await run).toMatchObject({ code: 1, stderr: expect.stringContaining('its `routes` leave out') });
+  await expect.poll(() => cluster.replicas('ranker')).toEqual([]);
+
+  const { stderr } = await admin.ctl('plan', 'ranker', '--rps', '1');
+  expect(stderr).toContain("the model's `routes` leave out, so use `scaling` or `llmgw-ctl scale`");
+  expect(stderr).not.toContain('llmgw-ctl bench');
+  await remove('ranker');
+}, 120_000);
+
 test('defrag moves a replica under traffic, and a critical model then preempts, each as it was explained', async () => {
   const { admin, gateway } = cluster;
   for (const node of ['a-03', 'b-01', 'b-02']) await admin.call('POST', `/nodes/${node}/cordon`);
