@@ -81,7 +81,7 @@ const quickHelp = 'only check that every reply arrives whole, and give no verdic
 
 await runProgram(
   createProgram('bench', 'Measure the latency and CPU that the gateway adds, beside a plain Envoy and its peers.')
-    .option('--rounds <n>', 'how often each measurement is repeated', integerFlag(1, 50), 3)
+    .option('--rounds <n>', 'how often each measurement is repeated; `length` gets at least 15', integerFlag(1, 50), 3)
     .option('--seconds <n>', 'how long requests arrive in each measurement', integerFlag(1, 300), 6)
     .addOption(new Option('--only <names...>', 'run these; by default, all but the soak').choices(names))
     .addOption(new Option('--quick', quickHelp).conflicts(['rounds', 'seconds']))

@@ -56,7 +56,7 @@ async function runRounds(scenario: Scenario, { effort, signal, say }: Setting, f
     if (problems.length > 0) throw new Error(`a reply was incomplete while warming up: ${problems[0]}`);
   }
 
-  const rounds = effort.rounds * (scenario.roundsFactor ?? 1);
+  const rounds = Math.max(effort.rounds, scenario.minRounds ?? 1);
   for (let round = 1; round <= rounds; round++) {
     // A round has one schedule for all. The order rotates, so that drift in the machine favours no one.
     for (const { series, trial } of rotated(entries, round - 1)) {

@@ -16,8 +16,8 @@ export interface Scenario {
   readonly compares: 'contenders' | 'reply-lengths';
   /** The engines' time for a token. 0 is flat out. */
   readonly tokenMs: number;
-  /** It gets this many times the rounds of the others. */
-  readonly roundsFactor?: number;
+  /** It gets this many rounds even if fewer are asked for. */
+  readonly minRounds?: number;
   readonly contenders: readonly Contender[];
   readonly traffic: readonly Traffic[];
 }
@@ -60,7 +60,7 @@ export function scenariosWith(peers: readonly Contender[]): Scenario[] {
       compares: 'reply-lengths',
       tokenMs: 0.2,
       // Its ratio can fail the run, and rounds differ by more than its margin.
-      roundsFactor: 5,
+      minRounds: 15,
       contenders: [llmgw],
       traffic: Object.values(replyLengths),
     },
@@ -69,5 +69,5 @@ export function scenariosWith(peers: readonly Contender[]): Scenario[] {
 
 /** The same requests, without the wait for tokens at a real pace. */
 export function hurried(scenario: Scenario): Scenario {
-  return { ...scenario, tokenMs: Math.min(scenario.tokenMs, 0.5), roundsFactor: 1 };
+  return { ...scenario, tokenMs: Math.min(scenario.tokenMs, 0.5), minRounds: 1 };
 }
