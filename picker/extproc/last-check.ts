@@ -12,13 +12,14 @@ export function lastCheck(
   { api, caller, model, headers, body, request }: Pending,
   endpoint: Endpoint,
 ): Refusal | undefined {
-  const name = model.base === undefined ? endpoint.model : model.name;
-  const served = fleet.snapshot.models.get(name);
-  const refusal =
-    recheck(fleet.snapshot, tenancy, { headers, caller, model: name }) ?? (served && checkRoute(served, api));
+  const check = (name: string): Refusal | undefined => {
+    const now = fleet.snapshot.models.get(name);
+    return recheck(fleet.snapshot, tenancy, { headers, caller, model: name }) ?? (now && checkRoute(now, api));
+  };
+  const refusal = check(model.name);
+  if (refusal) return refusal;
   // The client did not ask for this fallback, and its next try will pass it over.
-  if (name !== model.name && (refusal?.status === 403 || refusal?.status === 404))
+  if (model.base === undefined && endpoint.model !== model.name && check(endpoint.model))
     return refusalFor({ kind: 'rejection', reason: 'no_endpoint' }, model.name, [model.name], fleet);
-  if (refusal || endpoint.engine !== 'provider') return refusal;
-  return findHostedTool(body, request, endpoint.forwardFields ?? []);
+  return endpoint.engine === 'provider' ? findHostedTool(body, request, endpoint.forwardFields ?? []) : undefined;
 }

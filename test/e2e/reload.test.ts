@@ -64,6 +64,7 @@ test.each([
   ['new `routes`', 'm', onlyRerank, ['route_not_served', 'served']],
   ["a fallback's new `routes`", 'down', onlyRerank, ['no_endpoint', 'served']],
   ["a key's loss of a model", 'm', { allowed: ['down'] }, ['model_not_allowed', 'model_not_allowed']],
+  ["a key's loss of a model, but not of its fallback", 'down', { allowed: ['m'] }, Array(2).fill('model_not_allowed')],
   ["a key's loss of a fallback", 'down', { allowed: ['down'] }, ['no_endpoint', 'no_endpoint']],
 ])('requests that are already queued are held to %s', async (_, model, change, verdicts) => {
   const engine = await forThisTest(ScriptedEngine.start());
