@@ -40,6 +40,9 @@ export class Lease {
   /** Whether Envoy should report the stream's first token. */
   readonly wantsFirstToken: boolean;
   readonly cachedTokens: number;
+  /** What another replica has been given to read for it. */
+  prefilledTokens = 0;
+  readonly #returnTrial: (() => void) | undefined;
   #placement: Placement | undefined;
 
   constructor(
@@ -52,7 +55,7 @@ export class Lease {
     this.wantsFirstToken = !lessor.isAdopted && !lessor.prefill && ticket.streamed && prefillMs >= longPrefillMs;
     this.#placement = this.#place(replica);
     if (lessor.isAdopted) replica.load.adopted(this.#placement.work);
-    else replica.health.dispatched();
+    else this.#returnTrial = replica.health.dispatched();
     if (lessor.prefill) replica.load.prefilled(this.#placement.work);
   }
 
@@ -73,6 +76,7 @@ export class Lease {
   prefilledElsewhere(ending: Ending): void {
     const { prefill } = this.lessor;
     if (!prefill) return;
+    this.prefilledTokens = this.ticket.promptTokens;
     prefill.#placement?.replica.ended(ending, this.ticket.tenant);
     if (ending !== 'completed') prefill.notServed();
     prefill.release();
@@ -93,6 +97,16 @@ export class Lease {
     this.lessor.prefill?.release();
     this.lessor.onReleased();
     this.lessor.onRoom();
+  }
+
+  /** Releases it as if it had never been made, for a request that was not sent. A prefill that has ended stands. */
+  cancel(): void {
+    for (const lease of [this, this.lessor.prefill]) {
+      if (!lease || !lease.#placement) continue;
+      lease.notServed();
+      lease.#returnTrial?.();
+    }
+    this.release();
   }
 
   /** Releases it, though the request may still be running. */

@@ -72,19 +72,26 @@ export class Booking {
     this.#held?.by.send({ kind: 'prefilled', id: this.#held.id, ending });
   }
 
-  /** The replica gave an error or was never asked, so it has not cached the prompt. */
+  /** The replica gave an error, so it has not cached the prompt. */
   notServed(): void {
     this.#wasServed = false;
     this.#held?.by.send({ kind: 'not-served', id: this.#held.id });
   }
 
-  end(): void {
-    const canWait = this.#replica !== undefined && !this.#prefill && this.desk.isRoomy(this.#replica);
-    if (this.#replica && this.#wasServed) this.desk.journal.add(this.#replica.endpoint, this.ticket);
+  /** Ends it for a request that has not been sent, so that the decision leaves no trace. */
+  cancel(): void {
     this.#replica = moveCount(this.#replica, undefined);
+    this.end();
+  }
+
+  end(): void {
+    const replica = this.#replica;
+    const canWait = replica !== undefined && !this.#prefill && this.desk.isRoomy(replica);
+    if (replica && this.#wasServed) this.desk.journal.add(replica.endpoint, this.ticket);
+    this.#replica = moveCount(replica, undefined);
     this.#prefill = moveCount(this.#prefill, undefined);
     [this.#hasEnded, this.onAnswer] = [true, undefined];
-    this.takeBack('end', canWait);
+    this.takeBack('end', { isSent: replica !== undefined, canWait });
   }
 
   answered(answer: Answer): void {
@@ -99,12 +106,12 @@ export class Booking {
     onAnswer?.(answer);
   }
 
-  takeBack(kind: 'end' | 'moved', canWait = false): void {
+  takeBack(kind: 'end' | 'moved', { isSent = !this.isWaiting, canWait = false } = {}): void {
     if (!this.#held) return;
     const { id, by } = this.#held;
     this.#held = undefined;
     this.desk.bookings.delete(id);
-    by.send({ kind, id }, canWait);
+    by.send(isSent ? { kind, id } : { kind, id, isUnsent: true }, canWait);
   }
 
   /** The number is new each time, so that a late answer from an earlier coordinator finds no booking. */

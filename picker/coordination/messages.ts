@@ -36,6 +36,9 @@ const charge = z.object({ lane: z.string(), tenant: z.string(), tokens: z.number
 /** The requester numbers its bookings, and gives one a new number each time that it moves. */
 const id = z.number();
 
+/** The request has not gone to the replica of this booking, and will not. A decision for it may be on its way. */
+const isUnsent = z.boolean().optional();
+
 /** Only says that the sender is there. */
 const beat = z.object({ kind: z.literal('beat') });
 
@@ -52,9 +55,9 @@ const forCoordinator = z.discriminatedUnion('kind', [
   /** The replica that was to prefill is done with it. */
   z.object({ kind: z.literal('prefilled'), id, ending: z.enum(endings) }),
   z.object({ kind: z.literal('not-served'), id }),
-  z.object({ kind: z.literal('end'), id }),
+  z.object({ kind: z.literal('end'), id, isUnsent }),
   /** The booking goes to another coordinator. */
-  z.object({ kind: z.literal('moved'), id }),
+  z.object({ kind: z.literal('moved'), id, isUnsent }),
   /** A prompt that was served under another coordinator. */
   z.object({ kind: z.literal('cached'), replica: z.string(), ...prompt }),
   // Envoy tells these two to any picker, which passes them on.

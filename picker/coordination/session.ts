@@ -1,4 +1,4 @@
-import type { Decision, Dispatcher } from '../admission/dispatcher.js';
+import type { Charge, Decision, Dispatcher } from '../admission/dispatcher.js';
 import type { Lease } from '../admission/lease.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Said, ToCoordinator, ToRequester } from './messages.js';
@@ -7,6 +7,7 @@ import type { Said, ToCoordinator, ToRequester } from './messages.js';
 export class Session {
   readonly #waiting = new Map<number, () => void>();
   readonly #leases = new Map<number, Lease>();
+  readonly #charges = new WeakMap<Lease, Charge>();
 
   constructor(
     private readonly fleet: Fleet,
@@ -39,10 +40,8 @@ export class Session {
         this.#leases.get(message.id)?.notServed();
         break;
       case 'end':
-        this.#take(message.id)?.release();
-        break;
       case 'moved':
-        this.#take(message.id)?.disown();
+        this.#letGo(message);
         break;
       case 'cached': {
         const replica = fleet.replica(message.replica);
@@ -73,7 +72,10 @@ export class Session {
   #ask({ id, ticket }: Said<'ask'>): void {
     const withdraw = this.dispatcher.decide(ticket, (decision) => {
       this.#waiting.delete(id);
-      if (decision.kind === 'dispatch') this.#leases.set(id, decision.lease);
+      if (decision.kind === 'dispatch') {
+        this.#leases.set(id, decision.lease);
+        if (decision.charge) this.#charges.set(decision.lease, decision.charge);
+      }
       this.reply(answerOf(id, decision, this.dispatcher));
     });
     if (withdraw) this.#waiting.set(id, withdraw);
@@ -83,6 +85,21 @@ export class Session {
     for (const other of failed) this.fleet.replica(other)?.ended('engine_broke');
     const serving = this.fleet.replica(replica);
     if (serving) this.#leases.get(id)?.moveTo(serving);
+  }
+
+  #letGo({ kind, id, isUnsent }: Said<'end' | 'moved'>): void {
+    const lease = this.#take(id);
+    if (!lease) return;
+    if (isUnsent) {
+      // No outcome will come to settle its turn.
+      const charge = this.#charges.get(lease);
+      if (charge) this.dispatcher.settle(charge, lease.prefilledTokens);
+      lease.cancel();
+    } else if (kind === 'end') {
+      lease.release();
+    } else {
+      lease.disown();
+    }
   }
 
   /** Withdraws the booking's ticket, or returns its lease. */

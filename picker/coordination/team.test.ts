@@ -4,7 +4,7 @@ import { sum } from '../../common/sum.js';
 import { ticket } from '../../test/harness/virtual-picker.js';
 import { type Member, VirtualTeam } from '../../test/harness/virtual-team.js';
 import type { Ticket } from '../scheduling/ticket.js';
-import type { Answer } from './booking.js';
+import type { Answer, Booking } from './booking.js';
 import { coordinationKeys } from './keys.js';
 
 function start(endpoints: object[], admission: object = {}) {
@@ -199,6 +199,72 @@ test('room on one replica does not hold back the end of a request on another', (
   book(a, { pinnedReplica: 'r0' });
   booking.end();
   expect(replicaIn(book(b, { pinnedReplica: 'r1' }))).toBe('r1');
+});
+
+const story = { prefix: { hashes: [1, 2, 3], bytes: 768 }, promptTokens: 5000 };
+
+test.each([
+  { how: 'end', isAnswered: true, decision: 'hit' },
+  { how: 'cancel', isAnswered: true, decision: 'miss_min_load' },
+  { how: 'end', isAnswered: false, decision: 'miss_min_load' },
+])('after $how (answered: $isAnswered), the same prompt is a $decision', ({ how, isAnswered, decision }) => {
+  for (const roles of [[undefined], ['prefill', 'decode']]) {
+    const { clock, a, book } = start(roles.map((role) => ({ engine: 'vllm', role })));
+    const fields = { ...story, isDivisible: true };
+    const booking = a.team.requester.book(ticket(fields), () => undefined);
+    if (isAnswered) clock.advance(5);
+    booking[how]();
+    clock.advance(500);
+    const [answer] = book(a, fields).answers;
+    expect([answer.cacheDecision, answer.cachedTokens > 0]).toEqual([decision, decision === 'hit']);
+    expect(answer.prefill !== undefined).toBe(roles.length > 1 && decision !== 'hit');
+  }
+});
+
+test.each([
+  ['end', 'suspect'],
+  ['cancel', 'healthy'],
+])("after %s of a breaker's trial, the replica is %s", (how, level) => {
+  const { clock, coordinator, a, book } = start([{}]);
+  const { health } = coordinator.fleet.replicas[0];
+  while (health.condition !== 'open') health.failed();
+  clock.advance(5000);
+  book(a).booking[how]();
+  clock.advance(500);
+  expect(health.levelAt(clock.nowMs())).toBe(level);
+});
+
+/** The order in which two tenants are served, when the first turn ends like this. */
+function turnsAfter(endFirst: (booking: Booking) => void) {
+  const { clock, a, b, book } = start([
+    { engine: 'vllm', role: 'prefill' },
+    { engine: 'vllm', role: 'decode', max_concurrency: 1 },
+  ]);
+  const running = book(a);
+  const queued = [...'aaaabbbb'].map((tenant) => ({
+    tenant,
+    ...book(b, { tenant, promptTokens: 50_000, isDivisible: true }),
+  }));
+  running.booking.end();
+  const turns = [0, 1, 2, 3, 4].map((turn) => {
+    clock.advance(5);
+    const [{ tenant, booking }] = queued.splice(queued.findIndex(replicaIn), 1);
+    if (turn === 0) endFirst(booking);
+    booking.end();
+    return tenant;
+  });
+  return turns.join('');
+}
+
+test('a turn whose request was not sent costs nothing, or the prompt if that was prefilled', () => {
+  const usual = turnsAfter((booking) => booking.end());
+  expect(usual).toBe('aabab');
+  expect(turnsAfter((booking) => booking.cancel())).toBe('aaaba');
+  const leaveInPrefill = (booking: Booking) => {
+    booking.prefilled('cancelled');
+    booking.cancel();
+  };
+  expect(turnsAfter(leaveInPrefill)).toBe(usual);
 });
 
 test('models share a key exactly when fallbacks connect them, in whatever order they are listed', () => {

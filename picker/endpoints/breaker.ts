@@ -19,8 +19,14 @@ export class Breaker {
     return !this.#open || nowMs >= this.#open.nextTrialMs;
   }
 
-  dispatched(nowMs: number, policy: BreakerPolicy): void {
-    if (this.#open && this.allows(nowMs)) this.#open.nextTrialMs = nowMs + policy.openMs;
+  /** If the request is the trial, this returns the way to offer that again. */
+  dispatched(nowMs: number, policy: BreakerPolicy): (() => void) | undefined {
+    const open = this.#open;
+    if (!open || !this.allows(nowMs)) return undefined;
+    const nextTrialMs = (open.nextTrialMs = nowMs + policy.openMs);
+    return () => {
+      if (open.nextTrialMs === nextTrialMs) open.nextTrialMs = nowMs;
+    };
   }
 
   close(): void {

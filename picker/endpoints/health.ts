@@ -69,8 +69,8 @@ export class ReplicaHealth {
     return breaker === 'half-open' ? 'half_open' : 'ready';
   }
 
-  dispatched(): void {
-    this.#breaker.dispatched(this.clock.nowMs(), this.policy.breaker);
+  dispatched(): (() => void) | undefined {
+    return this.#breaker.dispatched(this.clock.nowMs(), this.policy.breaker);
   }
 
   succeeded(): void {

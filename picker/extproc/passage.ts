@@ -144,7 +144,9 @@ export class Passage {
     if (!this.#sent && !this.#isAnswered) this.#prefill?.settleAlone(this.note);
     this.parts.limiter.ended(this.owner.requestId);
     this.#cancelTimer?.();
-    this.#booking?.end();
+    if (!this.#sent && this.#prefill) this.#booking?.prefilled('cancelled');
+    if (this.#sent) this.#booking?.end();
+    else this.#booking?.cancel();
   }
 
   #admit({ api, caller, headers, subset }: Arrival, { body, request }: Reading): Step | undefined {
@@ -234,10 +236,7 @@ export class Passage {
       return this.#refuse(refusalFor(decision, granted.model.name, ticket.models, this.parts.fleet));
     this.owner.trace?.schedule(decision);
     const refusal = lastCheck(this.parts, granted, decision.replicas[0].endpoint);
-    if (refusal) {
-      this.#booking?.notServed();
-      return this.#refuse(refusal);
-    }
+    if (refusal) return this.#refuse(refusal);
     if (!decision.prefill) return this.#dispatch(decision, granted);
 
     this.#prefillOn(decision.prefill, decision, ticket, granted);
@@ -258,8 +257,7 @@ export class Passage {
       if (isOptional) return this.#dispatch(decision, granted);
       if (this.#hasAskedAgain) return this.#refuse(prefillFailure);
       this.#hasAskedAgain = true;
-      this.#booking?.notServed();
-      this.#booking?.end();
+      this.#booking?.cancel();
       this.#book(ticket, granted);
       return undefined;
     });

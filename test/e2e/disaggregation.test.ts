@@ -185,6 +185,19 @@ describe.each([
   });
 });
 
+test('a prompt whose client left during the prefill is not taken for cached', async () => {
+  await sims['vllm-prefill'].setFaults({ stall: true });
+  const [body, abort] = [{ model: 'vllm', ...long() }, new AbortController()];
+  const sent = gateway.chat(body, { signal: abort.signal }).catch(() => 'left');
+  await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(2);
+  abort.abort();
+  expect(await sent).toBe('left');
+  await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
+
+  await sims['vllm-prefill'].setFaults({});
+  expect((await gateway.chat(body)).headers.get('x-llmgw-cache-decision')).toBe('miss_min_load');
+});
+
 test('a client that leaves while the decision is on its way to Envoy pays for the prompt that was prefilled', async () => {
   const [envoy, prefill] = [gateway.pidOf('envoy'), sims['vllm-prefill'].command.pid];
   const prefills = () => gateway.metric('llmgw_prefill_total', { model: 'vllm' });
