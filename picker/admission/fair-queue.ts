@@ -100,7 +100,7 @@ export class FairQueue<Item extends Charged> {
     return undefined;
   }
 
-  /** Corrects a charge once the true figure is known. A tenant whose backlog has ended owes and is owed nothing. */
+  /** Corrects a charge once the true figure is known. It goes to the tenant's present backlog, if there is one. */
   refund(tenant: string, tokens: number): void {
     const flow = this.#flows.get(tenant);
     if (flow) flow.deficitTokens += Math.max(-maxChargeTokens, Math.min(tokens, maxChargeTokens));

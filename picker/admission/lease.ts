@@ -40,7 +40,7 @@ export class Lease {
   /** Whether Envoy should report the stream's first token. */
   readonly wantsFirstToken: boolean;
   readonly cachedTokens: number;
-  /** What another replica has been given to read for it. */
+  /** What another replica has read for it, or was reading when its client left. */
   prefilledTokens = 0;
   readonly #returnTrial: (() => void) | undefined;
   #placement: Placement | undefined;
@@ -76,7 +76,7 @@ export class Lease {
   prefilledElsewhere(ending: Ending): void {
     const { prefill } = this.lessor;
     if (!prefill) return;
-    this.prefilledTokens = this.ticket.promptTokens;
+    if (ending === 'completed' || ending === 'cancelled') this.prefilledTokens = this.ticket.promptTokens;
     prefill.#placement?.replica.ended(ending, this.ticket.tenant);
     if (ending !== 'completed') prefill.notServed();
     prefill.release();

@@ -260,11 +260,25 @@ test('a turn whose request was not sent costs nothing, or the prompt if that was
   const usual = turnsAfter((booking) => booking.end());
   expect(usual).toBe('aabab');
   expect(turnsAfter((booking) => booking.cancel())).toBe('aaaba');
-  const leaveInPrefill = (booking: Booking) => {
-    booking.prefilled('cancelled');
-    booking.cancel();
-  };
-  expect(turnsAfter(leaveInPrefill)).toBe(usual);
+  const afterPrefill = (ending: string) => turnsAfter((booking) => (booking.prefilled(ending), booking.cancel()));
+  expect(['cancelled', 'engine_broke'].map(afterPrefill)).toEqual([usual, 'aaaba']);
+});
+
+test('a decision that its picker could not use leaves no prompt with the coordinator', () => {
+  const { clock, coordinator, a, book } = start([{}]);
+  coordinator.reconfigure([undefined, {}]);
+  book(a, story);
+  clock.advance(1505);
+  expect(book(coordinator, story).answers).toMatchObject([{ cachedTokens: 0 }]);
+});
+
+test('a booking that moves before its decision arrives leaves nothing behind', () => {
+  const { clock, coordinator, a } = start([{ max_concurrency: 1 }]);
+  a.team.requester.book(ticket(story), () => undefined).takeBack('moved');
+  clock.advance(5);
+  const answers = [];
+  coordinator.dispatcher.decide(ticket(story), (answer) => answers.push(answer));
+  expect(answers).toMatchObject([{ cacheDecision: 'miss_min_load' }]);
 });
 
 test('models share a key exactly when fallbacks connect them, in whatever order they are listed', () => {

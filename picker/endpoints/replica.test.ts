@@ -43,6 +43,15 @@ describe('health', () => {
     expect(health.levelAt(clock.nowMs())).toBe('healthy');
   });
 
+  test('a trial that is given back late does not run beside the next', () => {
+    const { clock, health } = setUp();
+    for (let i = 0; i < 3; i++) health.failed();
+    const levels = [0, 1]
+      .map(() => (clock.advance(1000), health.dispatched()))
+      .map((giveBack) => (giveBack(), health.levelAt(clock.nowMs())));
+    expect(levels).toEqual(['suspect', 'healthy']);
+  });
+
   test.each([
     ['of its only client', 'a A A A', 'open'],
     ['of one client, after another was served', 'b A A A A A', 'ready'],

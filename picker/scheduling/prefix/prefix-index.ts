@@ -88,7 +88,10 @@ export class PrefixIndex<Holder> {
     }
   }
 
-  /** The replica never ran this prompt after all. It keeps the blocks that it had before. */
+  /**
+   * The replica never ran this prompt after all. It keeps the blocks that it had before. Those that a later prompt shares go
+   * too, so a match can be too short until one of them is sent again.
+   */
   retract(holder: Holder, { prefix }: Prompt, keptBlocks: number): void {
     const cache = this.#caches.get(holder);
     if (cache) for (const hash of prefix.hashes.slice(keptBlocks)) this.#evict(cache, hash);
