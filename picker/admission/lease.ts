@@ -40,7 +40,7 @@ export class Lease {
   /** Whether Envoy should report the stream's first token. */
   readonly wantsFirstToken: boolean;
   readonly cachedTokens: number;
-  /** What another replica has read for it, or was reading when its client left. */
+  /** What another replica has read for it, or was reading when the request ended. */
   prefilledTokens = 0;
   readonly #returnTrial: (() => void) | undefined;
   #placement: Placement | undefined;
@@ -99,7 +99,7 @@ export class Lease {
     this.lessor.onRoom();
   }
 
-  /** Releases it as if it had never been made, for a request that was not sent. A prefill that has ended stands. */
+  /** Releases it for a request that was not sent, and takes back its prompt and any trial. A prefill that has ended stands. */
   cancel(): void {
     for (const lease of [this, this.lessor.prefill]) {
       if (!lease || !lease.#placement) continue;

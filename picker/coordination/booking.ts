@@ -78,7 +78,7 @@ export class Booking {
     this.#held?.by.send({ kind: 'not-served', id: this.#held.id });
   }
 
-  /** Ends it for a request that has not been sent, so that the decision leaves no trace. */
+  /** Ends it for a request that has not been sent, so that its prompt, turn and trial are taken back. */
   cancel(): void {
     this.#replica = moveCount(this.#replica, undefined);
     this.end();

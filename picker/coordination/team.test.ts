@@ -1,37 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sum } from '../../common/sum.js';
-import { ticket } from '../../test/harness/virtual-picker.js';
-import { type Member, VirtualTeam } from '../../test/harness/virtual-team.js';
-import type { Ticket } from '../scheduling/ticket.js';
-import type { Answer, Booking } from './booking.js';
+import type { Member } from '../../test/harness/virtual-team.js';
+import { replicaIn, startTrio } from '../../test/harness/virtual-trio.js';
 import { coordinationKeys } from './keys.js';
-
-function start(endpoints: object[], admission: object = {}) {
-  const team = new VirtualTeam(endpoints, { admission: { target_waiting_per_replica: 0.5, ...admission } });
-  for (let i = 0; i < 3; i++) team.start().team.join();
-  team.clock.advance(1000);
-  const [coordinator] = team.coordinators;
-  const [a, b] = team.members.filter((member) => member !== coordinator);
-  const book = (member: Member, fields: Partial<Ticket> = {}) => {
-    const answers: Answer[] = [];
-    const booking = member.team.requester.book(ticket(fields), (answer) => answers.push(answer));
-    team.clock.advance(5);
-    return { booking, answers };
-  };
-  const scrape = (running: number) => {
-    for (const member of team.members) member.scrape(member.fleet.replicas[0], { running, waiting: 0 });
-  };
-  return { team, clock: team.clock, coordinator, a, b, book, scrape };
-}
 
 const leasesOf = (member: Member) => sum(member.fleet.replicas.map(({ load }) => load.inflight));
 const queueOf = (member: Member) => sum([...member.dispatcher.usage.lanes].map(({ queue }) => queue.size));
-const replicaIn = ({ answers: [answer] }: { answers: Answer[] }) =>
-  answer?.kind === 'dispatch' ? answer.replicas[0].endpoint.id : answer?.reason;
 
 test('a silent coordinator is replaced within a second, and a ticket keeps its deadline', () => {
-  const { team, clock, coordinator, a, b, book } = start([{ max_concurrency: 1 }], { queue_ttl: '10s' });
+  const { team, clock, coordinator, a, b, book } = startTrio([{ max_concurrency: 1 }], { queue_ttl: '10s' });
   book(a);
   const waiting = book(b);
   clock.advance(5000);
@@ -45,7 +23,7 @@ test('a silent coordinator is replaced within a second, and a ticket keeps its d
 });
 
 test("a dead picker's streams keep their slots until a scrape shows that they have ended", () => {
-  const { clock, a, b, book, scrape } = start([{ max_concurrency: 2 }]);
+  const { clock, a, b, book, scrape } = startTrio([{ max_concurrency: 2 }]);
   scrape(0);
   for (const member of [a, a]) book(member);
   const waiting = book(b);
@@ -59,7 +37,7 @@ test("a dead picker's streams keep their slots until a scrape shows that they ha
 });
 
 test('a successor counts a request once, though both a scrape and its picker have told of it', () => {
-  const { clock, coordinator, a, b, book, scrape } = start([{ max_concurrency: 3 }]);
+  const { clock, coordinator, a, b, book, scrape } = startTrio([{ max_concurrency: 3 }]);
   for (const member of [a, coordinator]) book(member);
   scrape(2);
   coordinator.isAlive = false;
@@ -68,7 +46,7 @@ test('a successor counts a request once, though both a scrape and its picker hav
 });
 
 test.each([0, 1, 2])("a successor gives away no slot while picker %i's lease is on its way", (holder) => {
-  const { team, clock, coordinator, book, scrape } = start([{ max_concurrency: 1 }]);
+  const { team, clock, coordinator, book, scrape } = startTrio([{ max_concurrency: 1 }]);
   scrape(0);
   const running = book(team.members[holder]);
   const waiting = team.members.map((member) => book(member));
@@ -81,7 +59,7 @@ test.each([0, 1, 2])("a successor gives away no slot while picker %i's lease is 
 });
 
 test('a successor keeps slots free for a higher band that only its predecessor has seen', () => {
-  const { clock, coordinator, a, book } = start([{ max_concurrency: 8 }]);
+  const { clock, coordinator, a, book } = startTrio([{ max_concurrency: 8 }]);
   for (const { booking } of [1, 2, 3].map(() => book(coordinator, { band: 'platinum' }))) booking.end();
   clock.advance(2000);
   coordinator.isAlive = false;
@@ -91,7 +69,7 @@ test('a successor keeps slots free for a higher band that only its predecessor h
 });
 
 test('the warm replicas are still known after every picker has been replaced', () => {
-  const { team, clock, a, book } = start(Array(8).fill({}));
+  const { team, clock, a, book } = startTrio(Array(8).fill({}));
   const prompts = [1, 2, 3, 4, 5].map((hash) => ({ prefix: { hashes: [hash], bytes: 256 }, promptTokens: 64 }));
   const serve = (member: Member) =>
     prompts.map((prompt) => {
@@ -111,7 +89,7 @@ test('the warm replicas are still known after every picker has been replaced', (
 });
 
 test('a picker that is cut off decides alone, and hands its requests back afterwards', () => {
-  const { team, clock, coordinator, a, b, book } = start([{}]);
+  const { team, clock, coordinator, a, b, book } = startTrio([{}]);
   for (const other of [coordinator, b]) team.cut(a, other);
   const asked = book(a);
   clock.advance(1755);
@@ -122,7 +100,7 @@ test('a picker that is cut off decides alone, and hands its requests back afterw
 });
 
 test('a request goes only to a replica that its own picker has, whatever the coordinator has', () => {
-  const { clock, coordinator, a, b, book } = start([{}]);
+  const { clock, coordinator, a, b, book } = startTrio([{}]);
   coordinator.reconfigure([undefined, {}]);
   const asked = book(a);
   clock.advance(1505);
@@ -132,7 +110,7 @@ test('a request goes only to a replica that its own picker has, whatever the coo
 
 test('the queue stays whole while only the coordinator knows of a new replica', () => {
   const slots = { max_concurrency: 2 };
-  const { clock, coordinator, a, b, book } = start([slots]);
+  const { clock, coordinator, a, b, book } = startTrio([slots]);
   const reconfigure = (member: Member) => {
     member.reconfigure([slots, slots], { admission: { target_waiting_per_replica: 0.5 } });
     member.team.fleetChanged();
@@ -148,7 +126,7 @@ test('the queue stays whole while only the coordinator knows of a new replica', 
 });
 
 test("a picker's own breaker closes once the coordinator sends it to that replica", () => {
-  const { a, book } = start([{}]);
+  const { a, book } = startTrio([{}]);
   const { health } = a.fleet.replicas[0];
   while (health.condition !== 'open') health.failed();
   book(a);
@@ -156,7 +134,7 @@ test("a picker's own breaker closes once the coordinator sends it to that replic
 });
 
 test('a withdrawn replica is reported as busy by the picker that has a request on it', () => {
-  const { team, clock, coordinator, a, book } = start([{}]);
+  const { team, clock, coordinator, a, book } = startTrio([{}]);
   const { booking } = book(a);
   for (const member of team.members) member.reconfigure([undefined, {}]);
   coordinator.isAlive = false;
@@ -167,7 +145,7 @@ test('a withdrawn replica is reported as busy by the picker that has a request o
 });
 
 test('with room to spare, the end of a request goes with the next ticket, or within a tick', () => {
-  const { clock, coordinator, a, book } = start([{ max_concurrency: 8 }]);
+  const { clock, coordinator, a, book } = startTrio([{ max_concurrency: 8 }]);
   book(a).booking.end();
   clock.advance(5);
   expect(leasesOf(coordinator)).toBe(1);
@@ -182,7 +160,7 @@ test.each([
   { when: 'the word of room is old', others: 0, runsMs: 250 },
   { when: 'a request waits', others: 0, runsMs: 0, isOtherFull: true },
 ])('the end of a request is told at once when $when', ({ others, runsMs, isOtherFull }) => {
-  const { clock, coordinator, a, b, book } = start([{ max_concurrency: 8 }, { max_concurrency: 1 }]);
+  const { clock, coordinator, a, b, book } = startTrio([{ max_concurrency: 8 }, { max_concurrency: 1 }]);
   for (let i = 0; i < others; i++) book(b, { pinnedReplica: 'r0' });
   if (isOtherFull) expect([1, 2].map(() => replicaIn(book(b, { pinnedReplica: 'r1' })))).toEqual(['r1', undefined]);
   const { booking } = book(a, { pinnedReplica: 'r0' });
@@ -194,91 +172,11 @@ test.each([
 });
 
 test('room on one replica does not hold back the end of a request on another', () => {
-  const { a, b, book } = start([{ max_concurrency: 8 }, { max_concurrency: 1 }]);
+  const { a, b, book } = startTrio([{ max_concurrency: 8 }, { max_concurrency: 1 }]);
   const { booking } = book(a, { pinnedReplica: 'r1' });
   book(a, { pinnedReplica: 'r0' });
   booking.end();
   expect(replicaIn(book(b, { pinnedReplica: 'r1' }))).toBe('r1');
-});
-
-const story = { prefix: { hashes: [1, 2, 3], bytes: 768 }, promptTokens: 5000 };
-
-test.each([
-  { how: 'end', isAnswered: true, decision: 'hit' },
-  { how: 'cancel', isAnswered: true, decision: 'miss_min_load' },
-  { how: 'end', isAnswered: false, decision: 'miss_min_load' },
-])('after $how (answered: $isAnswered), the same prompt is a $decision', ({ how, isAnswered, decision }) => {
-  for (const roles of [[undefined], ['prefill', 'decode']]) {
-    const { clock, a, book } = start(roles.map((role) => ({ engine: 'vllm', role })));
-    const fields = { ...story, isDivisible: true };
-    const booking = a.team.requester.book(ticket(fields), () => undefined);
-    if (isAnswered) clock.advance(5);
-    booking[how]();
-    clock.advance(500);
-    const [answer] = book(a, fields).answers;
-    expect([answer.cacheDecision, answer.cachedTokens > 0]).toEqual([decision, decision === 'hit']);
-    expect(answer.prefill !== undefined).toBe(roles.length > 1 && decision !== 'hit');
-  }
-});
-
-test.each([
-  ['end', 'suspect'],
-  ['cancel', 'healthy'],
-])("after %s of a breaker's trial, the replica is %s", (how, level) => {
-  const { clock, coordinator, a, book } = start([{}]);
-  const { health } = coordinator.fleet.replicas[0];
-  while (health.condition !== 'open') health.failed();
-  clock.advance(5000);
-  book(a).booking[how]();
-  clock.advance(500);
-  expect(health.levelAt(clock.nowMs())).toBe(level);
-});
-
-/** The order in which two tenants are served, when the first turn ends like this. */
-function turnsAfter(endFirst: (booking: Booking) => void) {
-  const { clock, a, b, book } = start([
-    { engine: 'vllm', role: 'prefill' },
-    { engine: 'vllm', role: 'decode', max_concurrency: 1 },
-  ]);
-  const running = book(a);
-  const queued = [...'aaaabbbb'].map((tenant) => ({
-    tenant,
-    ...book(b, { tenant, promptTokens: 50_000, isDivisible: true }),
-  }));
-  running.booking.end();
-  const turns = [0, 1, 2, 3, 4].map((turn) => {
-    clock.advance(5);
-    const [{ tenant, booking }] = queued.splice(queued.findIndex(replicaIn), 1);
-    if (turn === 0) endFirst(booking);
-    booking.end();
-    return tenant;
-  });
-  return turns.join('');
-}
-
-test('a turn whose request was not sent costs nothing, or the prompt if that was prefilled', () => {
-  const usual = turnsAfter((booking) => booking.end());
-  expect(usual).toBe('aabab');
-  expect(turnsAfter((booking) => booking.cancel())).toBe('aaaba');
-  const afterPrefill = (ending: string) => turnsAfter((booking) => (booking.prefilled(ending), booking.cancel()));
-  expect(['cancelled', 'engine_broke'].map(afterPrefill)).toEqual([usual, 'aaaba']);
-});
-
-test('a decision that its picker could not use leaves no prompt with the coordinator', () => {
-  const { clock, coordinator, a, book } = start([{}]);
-  coordinator.reconfigure([undefined, {}]);
-  book(a, story);
-  clock.advance(1505);
-  expect(book(coordinator, story).answers).toMatchObject([{ cachedTokens: 0 }]);
-});
-
-test('a booking that moves before its decision arrives leaves nothing behind', () => {
-  const { clock, coordinator, a } = start([{ max_concurrency: 1 }]);
-  a.team.requester.book(ticket(story), () => undefined).takeBack('moved');
-  clock.advance(5);
-  const answers = [];
-  coordinator.dispatcher.decide(ticket(story), (answer) => answers.push(answer));
-  expect(answers).toMatchObject([{ cacheDecision: 'miss_min_load' }]);
 });
 
 test('models share a key exactly when fallbacks connect them, in whatever order they are listed', () => {
@@ -297,7 +195,7 @@ const steps = fc.array(fc.tuple(fc.constantFrom(...actions), fc.nat(2), fc.nat(1
 
 test('through any restarts and partitions, each request gets one answer, and one coordinator ends up with them all', () => {
   const property = fc.property(steps, (script) => {
-    const { team, clock, book } = start([{ max_concurrency: 1 }, { max_concurrency: 2 }], { queue_ttl: '50m' });
+    const { team, clock, book } = startTrio([{ max_concurrency: 1 }, { max_concurrency: 2 }], { queue_ttl: '50m' });
     let open: (ReturnType<typeof book> & { member: Member })[] = [];
     for (const [action, index, number] of script) {
       const member = team.members[index];

@@ -13,10 +13,20 @@ export interface CacheLimits {
 
 interface Cache {
   readonly id: number;
-  /** Each block's tokens by its hash, least recently used first. */
+  /** Each block's entry by its hash, least recently used first. */
   readonly blocks: IntMap;
   tokens: number;
 }
+
+/** An entry is one integer: the block's tokens, and below them its claims, which count the prompts that had it. */
+const claimBits = 10;
+const maxClaims = 2 ** claimBits - 1;
+const maxBlockTokens = 2 ** (31 - claimBits) - 1;
+
+const entryOf = (tokens: number, claims: number): number =>
+  (Math.min(tokens, maxBlockTokens) << claimBits) | Math.min(claims, maxClaims);
+const tokensOf = (entry: number): number => entry >> claimBits;
+const claimsOf = (entry: number): number => entry & maxClaims;
 
 /** Eviction overshoots a little, because finding a map's oldest entry is only cheap in bulk. */
 const evictTo = 0.98;
@@ -71,10 +81,11 @@ export class PrefixIndex<Holder> {
     const { hashes } = prompt.prefix;
     for (let i = hashes.length - 1; i >= 0; i--) {
       const hash = hashes[i] ?? 0;
-      const tokens = tokensIn(i + 1, prompt) - tokensIn(i, prompt);
-      cache.tokens += tokens - (cache.blocks.get(hash) ?? 0);
+      const before = cache.blocks.get(hash) ?? 0;
+      const entry = entryOf(tokensIn(i + 1, prompt) - tokensIn(i, prompt), claimsOf(before) + 1);
+      cache.tokens += tokensOf(entry) - tokensOf(before);
       cache.blocks.delete(hash);
-      cache.blocks.set(hash, tokens);
+      cache.blocks.set(hash, entry);
       const last = this.#lastHolder.get(hash);
       if (last === cache.id) continue;
       if (last !== undefined) this.#earlierHolder.set(hash, last);
@@ -88,13 +99,15 @@ export class PrefixIndex<Holder> {
     }
   }
 
-  /**
-   * The replica never ran this prompt after all. It keeps the blocks that it had before. Those that a later prompt shares go
-   * too, so a match can be too short until one of them is sent again.
-   */
-  retract(holder: Holder, { prefix }: Prompt, keptBlocks: number): void {
+  /** The replica never ran this recorded prompt after all. It keeps the blocks that another prompt has too. */
+  retract(holder: Holder, { prefix }: Prompt): void {
     const cache = this.#caches.get(holder);
-    if (cache) for (const hash of prefix.hashes.slice(keptBlocks)) this.#evict(cache, hash);
+    if (!cache) return;
+    for (const hash of prefix.hashes) {
+      const entry = cache.blocks.get(hash) ?? 0;
+      if (claimsOf(entry) > 1) cache.blocks.set(hash, entryOf(tokensOf(entry), claimsOf(entry) - 1));
+      else this.#evict(cache, hash);
+    }
   }
 
   forget(isGone: (holder: Holder) => boolean): void {
@@ -116,7 +129,7 @@ export class PrefixIndex<Holder> {
   }
 
   #evict(cache: Cache, hash: number): void {
-    cache.tokens -= cache.blocks.get(hash) ?? 0;
+    cache.tokens -= tokensOf(cache.blocks.get(hash) ?? 0);
     cache.blocks.delete(hash);
     const earlier = this.#earlierHolder.get(hash);
     if (this.#lastHolder.get(hash) === cache.id) {
