@@ -289,7 +289,7 @@ export class Dispatcher {
       if (!decision) continue;
       waiter.leave(true);
       const charge = { lane: key, tenant: waiter.tenant, tokens: waiter.costTokens };
-      waiter.guest(decision.kind === 'dispatch' ? { ...decision, charge } : decision);
+      waiter.guest(decision.kind === 'dispatch' ? { charge, ...decision } : decision);
       return true;
     }
     return false;

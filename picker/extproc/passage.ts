@@ -286,7 +286,7 @@ export class Passage {
       address,
       engine,
     }));
-    const dispatch = { ...billing, replicas, charge: decision.charge };
+    const dispatch = { replicas, charge: decision.charge, ...billing };
     const note = { dispatch, ...this.note, model: bill.servedModel };
     const step = route(fleet.snapshot, granted, { dispatch: decision, note, handover: handover?.fields });
     const prefilledBy = handover && decision.prefill?.endpoint.id;
