@@ -279,14 +279,14 @@ export class Passage {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
     const bill = billFor(fleet.snapshot, granted, decision, handover ? { isPrefilled: true } : {});
-    const billing = { bill, prefillCachedTokens: handover?.cachedTokens };
+    const billing = { bill, prefillCachedTokens: handover?.cachedTokens, charge: decision.charge };
     const replicas = decision.replicas.map(({ endpoint: { id, pool, engine }, address = '' }) => ({
       id,
       pool,
       address,
       engine,
     }));
-    const dispatch = { replicas, charge: decision.charge, ...billing };
+    const dispatch = { replicas, ...billing };
     const note = { dispatch, ...this.note, model: bill.servedModel };
     const step = route(fleet.snapshot, granted, { dispatch: decision, note, handover: handover?.fields });
     const prefilledBy = handover && decision.prefill?.endpoint.id;

@@ -47,9 +47,9 @@ export class Accounting {
     const recent = this.#recent.get(outcome.requestId);
     if (outcome.bill || !recent) return outcome;
     const { billing, queueMs } = recent;
-    const { bill } = billing;
+    const { bill, charge } = billing;
     const usage = usageOfUnsent(outcome.ending, billing);
-    return { ...outcome, model: bill.servedModel, band: bill.band, queueMs, bill, usage };
+    return { ...outcome, model: bill.servedModel, band: bill.band, queueMs, bill, charge, usage };
   }
 
   settle(outcome: Outcome): void {
