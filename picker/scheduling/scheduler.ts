@@ -125,21 +125,15 @@ export class Scheduler {
     };
   }
 
-  /** Notes that the replica is about to cache this prompt. Returns the way to take that back, which works once. */
+  /** Notes that the replica is about to cache this prompt. Returns the way to take that back. */
   remember(replica: Replica, prompt: Prompt): () => void {
     const { router, endpoints } = this.fleet.snapshot;
     const { enabled, max_size, max_tree_size = Infinity } = router.prefix.approx_tree;
-    let isRecorded = enabled;
-    if (enabled) {
-      this.index.record(replica, prompt, {
-        entries: Math.min(max_size.bytes / bytesPerEntry, max_tree_size) / endpoints.length,
-        tokens: replica.load.cacheTokens ?? usualCacheTokens,
-      });
-    }
-    return () => {
-      if (isRecorded) this.index.retract(replica, prompt);
-      isRecorded = false;
-    };
+    if (!enabled) return () => undefined;
+    return this.index.record(replica, prompt, {
+      entries: Math.min(max_size.bytes / bytesPerEntry, max_tree_size) / endpoints.length,
+      tokens: replica.load.cacheTokens ?? usualCacheTokens,
+    });
   }
 
   /** The imbalance guard beats an adapter's affinity too. */

@@ -6,8 +6,8 @@ import { PrefixIndex } from './prefix-index.js';
 test('when the last replica to be sent a prompt loses it, the one before is still found', () => {
   const index = new PrefixIndex<string>();
   const prompt = { promptTokens: 128, prefix: { hashes: [1, 2], bytes: 512 } };
-  for (const holder of ['first', 'second']) index.record(holder, prompt, { entries: 100, tokens: 1000 });
-  const holders = ['second', 'first'].map((loser) => (index.retract(loser, prompt), index.warmest(prompt).holder));
+  const retractions = ['first', 'second'].map((holder) => index.record(holder, prompt, { entries: 100, tokens: 1000 }));
+  const holders = retractions.toReversed().map((retract) => (retract(), index.warmest(prompt).holder));
   expect(holders).toEqual(['first', undefined]);
 });
 
@@ -41,11 +41,12 @@ test('in whatever order prompts are retracted, the index matches as if they had 
   const sent = fc.array(fc.record({ text, retractedAt: fc.option(fc.nat(20), { freq: 2 }) }), { maxLength: 20 });
   const property = fc.property(sent, (prompts) => {
     const [index, clean] = [new PrefixIndex<string>(), new PrefixIndex<string>()];
+    const retractions = [];
     const steps = prompts.flatMap(({ text, retractedAt }, at) => [
-      { at, run: () => index.record('r', spelled(text), roomy) },
+      { at, run: () => (retractions[at] = index.record('r', spelled(text), roomy)) },
       retractedAt === null
         ? { at, run: () => clean.record('r', spelled(text), roomy) }
-        : { at: at + retractedAt, run: () => index.retract('r', spelled(text)) },
+        : { at: at + retractedAt, run: () => retractions[at]() },
     ]);
     for (const { run } of steps.sort((x, y) => x.at - y.at)) run();
     const matches = (one) => prompts.map(({ text }) => one.matchedBlocks('r', spelled(text)));
@@ -54,17 +55,31 @@ test('in whatever order prompts are retracted, the index matches as if they had 
   fc.assert(property, { seed: 1 });
 });
 
-test.each([1023, 1024, 5000])(
-  'a prompt that was served %i times outlasts a retraction, and keeps its size',
-  (times) => {
-    const index = new PrefixIndex<string>();
-    const limits = { entries: 100, tokens: 256 };
-    for (let i = 0; i < times; i++) index.record('r', spelled('aa'), limits);
-    index.retract('r', spelled('aa'));
-    index.record('r', spelled('bb'), limits);
-    expect(index.matchedBlocks('r', spelled('aa'))).toBe(2);
-  },
-);
+test.each([1, 1023, 1024])('a prompt that was served outlasts %i retractions, and keeps its size', (times) => {
+  const index = new PrefixIndex<string>();
+  const record = (text) => index.record('r', spelled(text), { entries: 100, tokens: 280 });
+  const matches = () => ['aa', 'bb'].map((text) => index.matchedBlocks('r', spelled(text)));
+  record('aa');
+  for (const retract of Array.from({ length: times }, () => record('aa'))) retract();
+  record('bb');
+  expect(matches()).toEqual([2, 2]);
+  record('ccc');
+  expect(matches()).toEqual([0, 1]);
+});
+
+test.each([
+  { loss: 'a restart of its engine', late: 'ab', lose: (index) => index.forget((holder) => holder === 'r') },
+  { loss: 'the loss of the whole index', late: 'ab', lose: (index) => index.forget(() => true) },
+  { loss: 'its eviction', late: 'aba', lose: (index) => index.record('r', spelled('zz'), { entries: 2, tokens: 1e6 }) },
+])('a retraction after $loss takes nothing from a newer prompt', ({ late, lose }) => {
+  const index = new PrefixIndex<string>();
+  index.record('other', spelled('x'), roomy);
+  const retract = index.record('r', spelled(late), roomy);
+  lose(index);
+  index.record('r', spelled('abb'), roomy);
+  retract();
+  expect([index.matchedBlocks('r', spelled('abc')), index.warmest(spelled('abc')).holder]).toEqual([2, 'r']);
+});
 
 test('a block of billions of tokens does not fit a small cache', () => {
   const index = new PrefixIndex<string>();

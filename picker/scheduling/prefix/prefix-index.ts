@@ -18,7 +18,7 @@ interface Cache {
   tokens: number;
 }
 
-/** An entry is one integer: the block's tokens, and below them its claims, which count the prompts that had it. */
+/** An entry is one integer: the block's tokens, and below them its claims, which count the prompts that had it. A full count stays full. */
 const claimBits = 10;
 const maxClaims = 2 ** claimBits - 1;
 const maxBlockTokens = 2 ** (31 - claimBits) - 1;
@@ -75,8 +75,11 @@ export class PrefixIndex<Holder> {
     return cache ? leadingIn(cache.blocks, prefix.hashes) : 0;
   }
 
-  /** The first block goes in last, so that a prompt is evicted from its end, as an engine does it. */
-  record(holder: Holder, prompt: Prompt, limits: CacheLimits): void {
+  /**
+   * The first block goes in last, so that a prompt is evicted from its end, as an engine does it. Returns what to call if the
+   * replica does not run it after all, which works once.
+   */
+  record(holder: Holder, prompt: Prompt, limits: CacheLimits): () => void {
     const cache = this.#caches.get(holder) ?? this.#addCache(holder);
     const { hashes } = prompt.prefix;
     for (let i = hashes.length - 1; i >= 0; i--) {
@@ -91,23 +94,13 @@ export class PrefixIndex<Holder> {
       if (last !== undefined) this.#earlierHolder.set(hash, last);
       this.#lastHolder.set(hash, cache.id);
     }
+    this.#trim(cache, limits);
 
-    if (cache.blocks.size <= limits.entries && cache.tokens <= limits.tokens) return;
-    for (const hash of cache.blocks.keys()) {
-      if (cache.blocks.size <= evictTo * limits.entries && cache.tokens <= evictTo * limits.tokens) break;
-      this.#evict(cache, hash);
-    }
-  }
-
-  /** The replica never ran this recorded prompt after all. It keeps the blocks that another prompt has too. */
-  retract(holder: Holder, { prefix }: Prompt): void {
-    const cache = this.#caches.get(holder);
-    if (!cache) return;
-    for (const hash of prefix.hashes) {
-      const entry = cache.blocks.get(hash) ?? 0;
-      if (claimsOf(entry) > 1) cache.blocks.set(hash, entryOf(tokensOf(entry), claimsOf(entry) - 1));
-      else this.#evict(cache, hash);
-    }
+    let isClaimed = true;
+    return () => {
+      if (isClaimed) this.#retract(cache, hashes);
+      isClaimed = false;
+    };
   }
 
   forget(isGone: (holder: Holder) => boolean): void {
@@ -126,6 +119,26 @@ export class PrefixIndex<Holder> {
     this.#caches.set(holder, cache);
     this.#holders.set(cache.id, holder);
     return cache;
+  }
+
+  #trim(cache: Cache, limits: CacheLimits): void {
+    if (cache.blocks.size <= limits.entries && cache.tokens <= limits.tokens) return;
+    for (const hash of cache.blocks.keys()) {
+      if (cache.blocks.size <= evictTo * limits.entries && cache.tokens <= evictTo * limits.tokens) break;
+      this.#evict(cache, hash);
+    }
+  }
+
+  /** Shared blocks stay. But if the prompt was evicted and then recorded anew, this takes the newer claim, which costs one miss. */
+  #retract(cache: Cache, hashes: readonly number[]): void {
+    // Once its eviction has begun, the claims on its other blocks may all be newer prompts'.
+    if (!cache.blocks.has(hashes.at(-1) ?? 0)) return;
+    for (const hash of hashes) {
+      const entry = cache.blocks.get(hash) ?? 0;
+      const claims = claimsOf(entry);
+      if (claims <= 1) this.#evict(cache, hash);
+      else if (claims < maxClaims) cache.blocks.set(hash, entryOf(tokensOf(entry), claims - 1));
+    }
   }
 
   #evict(cache: Cache, hash: number): void {
