@@ -6,6 +6,7 @@ import type { Outcome } from './outcome.js';
 import type { Bill, Billing } from './request-note.js';
 import type { Spool } from './spool.js';
 
+type Charged = Billing & Pick<Outcome, 'charge'>;
 type Known = Pick<UsageRecord, 'replica' | 'pool' | 'queue_ms'>;
 
 const maxRecent = 10_000;
@@ -13,7 +14,7 @@ const maxRecent = 10_000;
 /** Gives every dispatched request its usage record: an estimate at once, and the true one when Envoy has reported the end. */
 export class Accounting {
   /** If the client leaves while a decision is on its way to Envoy, the entry comes back without the bill. */
-  readonly #recent = new Map<string, { billing: Billing; queueMs: number | undefined }>();
+  readonly #recent = new Map<string, { billing: Charged; queueMs: number | undefined }>();
 
   constructor(
     private readonly limiter: Limiter,
@@ -21,7 +22,7 @@ export class Accounting {
     private readonly spool: Spool | undefined,
   ) {}
 
-  dispatched(requestId: string, billing: Billing, known: Known): void {
+  dispatched(requestId: string, billing: Charged, known: Known): void {
     const { bill } = billing;
     const { promptTokens, price } = bill;
     const costMicros = costMicrosOf(price, { promptTokens });

@@ -53,7 +53,7 @@ const schema = z.object({
  */
 export type RequestNote = z.output<typeof schema>;
 
-export type Billing = Omit<NonNullable<RequestNote['dispatch']>, 'replicas'>;
+export type Billing = Pick<NonNullable<RequestNote['dispatch']>, 'bill' | 'prefillCachedTokens'>;
 
 export function encodeNote(note: RequestNote): string {
   return JSON.stringify(note);
