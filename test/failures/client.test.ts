@@ -19,16 +19,20 @@ test('a client that asked for the connection to close, and pauses near the end, 
   );
   await once(socket, 'connect');
 
-  // Fills the kernel's buffers, in steps too small for Envoy to hold the engine back.
+  // Fills the kernel's buffers. Envoy must have read each step before the next, or a few add up and it holds the engine back.
   const reply = await started;
   const isBackedUp = async () => (await gateway.envoyStat('http.gateway.downstream_cx_tx_bytes_buffered')) > 0;
-  while (!((await isBackedUp()) && (await isBackedUp()))) reply.write(`: ${'x'.repeat(8000)}\n\n`);
+  const read = () => gateway.envoyStat('cluster.engines.upstream_cx_rx_bytes_total');
+  while (!((await isBackedUp()) && (await isBackedUp()))) {
+    reply.write(`: ${'x'.repeat(8000)}\n\n`);
+    await expect.poll(read, { interval: 1 }).toBe(reply.socket?.bytesWritten);
+  }
   reply.end('data: [DONE]\n\n');
   await expect.poll(() => gateway.logs({ msg: 'request', ending: 'completed' })).toHaveLength(1);
 
-  // Three health checks outlast the second that Envoy would wait by default.
+  // Three health checks take two to three seconds: more than the one that Envoy waits by default, and well under our five.
   const checks = () => gateway.envoyStat('cluster.pickers.health_check.attempt');
   const before = await checks();
-  await expect.poll(checks).toBeGreaterThan(before + 3);
+  await expect.poll(checks).toBeGreaterThanOrEqual(before + 3);
   expect((await text(socket)).slice(-100)).toContain('data: [DONE]');
 });
