@@ -71,7 +71,7 @@ test.each([
   { loss: 'a restart of its engine', late: 'ab', lose: (index) => index.forget((holder) => holder === 'r') },
   { loss: 'the loss of the whole index', late: 'ab', lose: (index) => index.forget(() => true) },
   { loss: 'its eviction', late: 'aba', lose: (index) => index.record('r', spelled('zz'), { entries: 2, tokens: 1e6 }) },
-])('a retraction after $loss takes nothing from a newer prompt', ({ late, lose }) => {
+])('a retraction after $loss leaves a newer prompt the blocks that they share', ({ late, lose }) => {
   const index = new PrefixIndex<string>();
   index.record('other', spelled('x'), roomy);
   const retract = index.record('r', spelled(late), roomy);
@@ -79,6 +79,18 @@ test.each([
   index.record('r', spelled('abb'), roomy);
   retract();
   expect([index.matchedBlocks('r', spelled('abc')), index.warmest(spelled('abc')).holder]).toEqual([2, 'r']);
+});
+
+test.each([
+  { entries: 100, tokens: 500 },
+  { entries: 8, tokens: 1e6 },
+])('a prompt that is larger than a cache of $entries blocks or $tokens tokens can be retracted', (limits) => {
+  const index = new PrefixIndex<string>();
+  const prompt = { promptTokens: 640, prefix: { hashes: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10], bytes: 2560 } };
+  const retract = index.record('r', prompt, limits);
+  expect(index.matchedBlocks('r', prompt)).toBe(7);
+  retract();
+  expect([index.matchedBlocks('r', prompt), index.warmest(prompt).holder]).toEqual([0, undefined]);
 });
 
 test('a block of billions of tokens does not fit a small cache', () => {

@@ -96,10 +96,11 @@ export class PrefixIndex<Holder> {
     }
     this.#trim(cache, limits);
 
-    let isClaimed = true;
+    // A prompt that is larger than the cache has lost its end already.
+    let claimed = leadingIn(cache.blocks, hashes);
     return () => {
-      if (isClaimed) this.#retract(cache, hashes);
-      isClaimed = false;
+      if (claimed > 0) this.#retract(cache, hashes.slice(0, claimed));
+      claimed = 0;
     };
   }
 
