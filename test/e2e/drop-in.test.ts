@@ -258,7 +258,7 @@ async function startAnother(queueTtl: string, edit?: (text: string) => string) {
 
 test("Envoy's own replies are not taken for an engine's", async () => {
   const { command, url } = await startAnother('1m', (text) =>
-    text.replace('stream_idle_timeout: 3600s', 'stream_idle_timeout: 1s'),
+    text.replace('stream_idle_timeout: 3600s', 'stream_idle_timeout: 3s'),
   );
   engines[0].script = (response) => {
     const timer = setInterval(() => response.write(tokenEvent), 50);

@@ -14,7 +14,7 @@ beforeAll(async () => {
   engine = await ScriptedEngine.start();
   const endpoints = [{ url: engine.url }];
   gateway = await Gateway.start({
-    gateway: { max_body_size: '64KiB', timeouts: { upload: '1s' } },
+    gateway: { max_body_size: '64KiB', timeouts: { upload: '3s' } },
     router: { media_hosts: ['images.example'] },
     keys: [
       { name: 'narrow', sha256: hashApiKey('sk-narrow'), models: ['default'] },

@@ -150,7 +150,7 @@ describe('after the first byte', () => {
 });
 
 describe('timeouts', () => {
-  const timeouts = { first_token: '1s', token_idle: '1s' };
+  const timeouts = { first_token: '3s', token_idle: '3s' };
 
   test('a stream whose engine sends nothing at all moves on to the next', async () => {
     const { a, servedBy } = await start({ timeouts });

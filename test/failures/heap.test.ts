@@ -10,14 +10,16 @@ test('past its heap Envoy refuses new requests with 503, finishes the running on
   const models = [{ name: 'm', endpoints: [{ url: sim.url, max_concurrency: 200 }] }];
   const gateway = await forThisTest(Gateway.start({ envoy: { max_heap: '128MiB' }, models }));
 
+  // A body in transit can tip the heap over for a moment, so one refused stream does not mean that it is full.
   const streams: LightStream[] = [];
+  let refusal: Response;
   do {
     streams.push(new LightStream(gateway, { max_tokens: 5, padding: 'x'.repeat(2e6) }));
     await streams.at(-1).headers;
-  } while (streams.at(-1).status === 200 && streams.length < 200);
-  const running = streams.slice(0, -1);
+    refusal = await gateway.get('/v1/models');
+  } while (refusal.ok && streams.length < 200);
+  const running = streams.filter(({ status }) => status !== 503);
   expect(running.length).toBeGreaterThan(10);
-  const refusal = await gateway.get('/v1/models');
   expect([refusal.status, await verdictOf(refusal)]).toEqual([503, 'gateway_overloaded']);
 
   await sim.setFaults({});

@@ -232,9 +232,20 @@ test('in drop-in mode the picker joins the trace of an Envoy that has a tracer, 
   const envoy = await forThisTest(startForeignEnvoy(folder.path, listen, withTracer));
 
   const body = JSON.stringify({ model: 'm', messages: [] });
-  expect((await fetch(`${envoy.url}/v1/chat/completions`, { method: 'POST', body })).status).toBe(200);
+  const send = async () => (await fetch(`${envoy.url}/v1/chat/completions`, { method: 'POST', body })).status;
+  const shapeOfRequest = (n: number) =>
+    shapeOf(
+      collector.spans.filter(
+        ({ service, traceId }) =>
+          service === 'llmgw-picker' && engine.received[n].headers.traceparent.includes(traceId),
+      ),
+    );
+  const shape = ['admission', 'admission > limits', 'admission > queue', 'scheduling'];
+
+  // The first export connects to the collector, which may take longer than a picker that stops will wait.
+  expect(await send()).toBe(200);
+  await expect.poll(() => shapeOfRequest(0)).toEqual(shape);
+  expect(await send()).toBe(200);
   await picker.stop();
-  const ours = collector.spans.filter(({ service }) => service === 'llmgw-picker');
-  expect(shapeOf(ours)).toEqual(['admission', 'admission > limits', 'admission > queue', 'scheduling']);
-  expect(engine.received[0].headers.traceparent).toContain(ours[0].traceId);
+  expect(shapeOfRequest(1)).toEqual(shape);
 });
