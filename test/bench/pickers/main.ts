@@ -13,7 +13,8 @@ import { standardFlood } from '../routing/flood.js';
 import { defaultFleet } from '../routing/replay.js';
 import { isolationTable } from '../routing/reports.js';
 import { floodThroughEnvoy, replayThroughEnvoy } from '../routing/through-envoy.js';
-import { cpuReport, cpuScenario } from './cpu.js';
+import { cpuScenario } from './cpu.js';
+import { cpuReport } from './cpu-report.js';
 import { failoverThroughEnvoy, recoveryLimitMs, sharesThroughEnvoy } from './through-envoy.js';
 import { greedyShare, hitRate, layouts, platinumRatio } from './virtual.js';
 
