@@ -15,7 +15,7 @@ const thrice = (round) => [round, round, round];
 const { markdown, ratio } = cpuReport({
   series: [
     seriesOf('1', traffic.busy, alone(100, 85), alone(200, 85), alone(50, 85)),
-    seriesOf('3', traffic.busy, together(60, 50), together(100, 60), together(40, 30)),
+    seriesOf('3', traffic.busy, together(80, 50), together(100, 60), together(40, 20)),
     seriesOf('1', traffic.idle, ...thrice(alone(10, 5))),
     seriesOf('3', traffic.idle, ...thrice(together(10, 10))),
     seriesOf('1', traffic.third, ...thrice(alone(76, 38))),
@@ -29,9 +29,9 @@ const cellsOf = (name) =>
     .split(/ *\| */)
     .slice(2, -1);
 
-test('the ratio that is judged counts every picker, with its idle cost, and nothing else', () => {
+test("the ratio that is judged is the median round's, of every picker with its idle cost and nothing else", () => {
   expect(ratio).toBeCloseTo(1.6);
-  expect(cellsOf("All pickers' CPU")).toEqual(['1.00 (0.50 to 2.00)', '1.60 (1.00 to 2.20)', '1.60× (1.10 to 2.00)']);
+  expect(cellsOf("All pickers' CPU")).toEqual(['1.00 (0.50 to 2.00)', '1.80 (0.80 to 2.20)', '1.60× (1.10 to 1.80)']);
 });
 
 test('the lone picker and its Envoy are each compared with themselves at a third of the rate, beyond idle', () => {
