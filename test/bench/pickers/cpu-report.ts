@@ -53,7 +53,7 @@ function pickersTable(one: Measured, three: Measured): string {
   ]);
 }
 
-/** Envoy is the control: it has neither peers nor a JIT, so it shows what the machine charges for rarer requests. */
+/** Envoy is the control: it has no peers and does not run on Node, so neither explains what rarer requests cost it. */
 function ratesTable({ busy, idle, third }: Measured): string {
   const atBothRates = (name: string, roles: RegExp): string[] =>
     row(name, beyondIdle(busy, idle, roles), beyondIdle(third, idle, roles));
