@@ -98,7 +98,13 @@ async function run(options: Options): Promise<void> {
   const updater = new FleetUpdater(fleet, discovery, log);
   const dispatcher = new Dispatcher(fleet, systemClock, Math.random);
   const scraper = new Scraper(fleet, (replica) => dispatcher.replicaChanged(replica), log);
-  const team = new Team({ fleet, dispatcher, clock: systemClock, seed: randomInt(2 ** 32) | 0 });
+  const team = new Team({
+    fleet,
+    dispatcher,
+    clock: systemClock,
+    seed: randomInt(2 ** 32) | 0,
+    onUnanswered: (end) => settlement.settleUnanswered(end),
+  });
   const peers = new Peers({
     team,
     listen: config.picker.listen,
@@ -125,7 +131,7 @@ async function run(options: Options): Promise<void> {
   const metrics = new DecisionMetrics(registry, fleet);
   const tracing = await startTracing(config, { team, metrics: new TraceMetrics(registry), log });
   const settlement = new Settlement({
-    requester,
+    team,
     accounting: tenants.parts.accounting,
     metrics: new RequestMetrics(registry, fleet),
     log,

@@ -70,6 +70,19 @@ const forCoordinator = z.discriminatedUnion('kind', [
     charge: charge.optional(),
     usedTokens: z.number(),
   }),
+  /** Envoy's report of a request that ended before the receiver's answer came. It goes only to a picker whose note asked for it. */
+  z.object({
+    kind: z.literal('unanswered'),
+    end: z.object({
+      requestId: z.string(),
+      key: z.string().optional(),
+      keyId: z.string().optional(),
+      status: z.number(),
+      ending: z.enum(endings),
+      details: z.string(),
+      durationMs: z.number(),
+    }),
+  }),
 ]);
 
 /** How a picker is set up, with a short text for each setting that pickers must agree on. */
@@ -117,3 +130,5 @@ export type Said<Kind extends (ToCoordinator | ToRequester)['kind']> = Extract<
   ToCoordinator | ToRequester,
   { kind: Kind }
 >;
+
+export type UnansweredEnd = Said<'unanswered'>['end'];

@@ -44,6 +44,11 @@ export class Requester {
     this.#candidates = [own];
   }
 
+  /** Names this picker to the others. */
+  get seed(): number {
+    return this.own.seed;
+  }
+
   /** Calls back exactly once, at once or later, unless the booking is ended first. */
   book(ticket: Ticket, onAnswer: (answer: Answer) => void): Booking {
     const nowMs = this.clock.nowMs();

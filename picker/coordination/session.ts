@@ -16,7 +16,7 @@ export class Session {
   ) {}
 
   /** It takes any ticket, whichever picker it thinks should coordinate that model. */
-  receive(message: ToCoordinator): void {
+  receive(message: Exclude<ToCoordinator, Said<'unanswered'>>): void {
     const { fleet, dispatcher } = this;
     switch (message.kind) {
       case 'handover':

@@ -6,7 +6,7 @@ import type { Fleet } from '../endpoints/fleet.js';
 import { Arrivals } from './arrivals.js';
 import type { Coordinator } from './booking.js';
 import { Line, type Receiver, type Wire } from './line.js';
-import type { Said, Setup, ToCoordinator, ToRequester } from './messages.js';
+import type { Said, Setup, ToCoordinator, ToRequester, UnansweredEnd } from './messages.js';
 import { Requester } from './requester.js';
 import { Session } from './session.js';
 
@@ -16,6 +16,7 @@ interface Parts {
   readonly clock: Clock;
   /** Names this picker, and ranks it for each model. */
   readonly seed: number;
+  readonly onUnanswered: (end: UnansweredEnd) => void;
 }
 
 /** What became of a dial. */
@@ -91,6 +92,11 @@ export class Team {
     if (!isDeepStrictEqual(setup, this.#status.setup)) this.#announce({ setup });
   }
 
+  /** Tells the picker with this seed, if it is another and can be reached. It may be leaving. */
+  tellUnanswered(seed: number, end: UnansweredEnd): void {
+    [...this.#peers.keys()].find((peer) => peer.seed === seed)?.send({ kind: 'unanswered', end });
+  }
+
   /** Call after a new snapshot. */
   fleetChanged(): void {
     this.parts.dispatcher.fleetChanged();
@@ -160,7 +166,8 @@ export class Team {
       if (sender === seed || !this.coordinates(model)) this.#arrivals.begin(model, [seed, ...this.#callers.values()]);
       this.#arrivals.heard(model, sender);
     }
-    session.receive(message);
+    if (message.kind === 'unanswered') this.parts.onUnanswered(message.end);
+    else session.receive(message);
   }
 
   #hear(message: ToRequester): void {

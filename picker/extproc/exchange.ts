@@ -85,8 +85,9 @@ export class Exchange {
     this.#cancelTimer = this.parts.clock.after(snapshot.uploadLimitMs, () =>
       this.send.now(() => this.refuse(refuse(408, 'request_timeout', 'The request did not arrive in time.'))),
     );
+    const note = { awaitedPicker: this.parts.requester.seed, ...this.note };
     // The query goes too: some engines take options from it.
-    return { kind: 'send-body', set: { ':path': pathOf(headers) }, remove: headersToDrop(headers), note: this.note };
+    return { kind: 'send-body', set: { ':path': pathOf(headers) }, remove: headersToDrop(headers), note };
   }
 
   /** To queue a request is to leave this unanswered. `subset` holds the only addresses that it may go to. */

@@ -121,6 +121,7 @@ export class Passage {
     this.#isAnswered = true;
     if (!this.#sent || !this.#booking) return undefined;
     const { dispatch, grant, streamed, prefilledBy } = this.#sent;
+    if (upstream.hasAnswered) this.parts.accounting.answered(this.owner.requestId);
     // The client's next request may arrive before this stream's end does.
     if (!streamed) this.parts.limiter.served(this.owner.requestId);
     const { endpoint } = followRetries(dispatch, this.#booking, upstream);

@@ -43,6 +43,11 @@ export class Accounting {
     this.#recent.set(requestId, { billing, queueMs: known.queue_ms });
   }
 
+  /** An engine has answered, so Envoy has the bill. Its entry may go to another picker, and this one would remember it in vain. */
+  answered(requestId: string): void {
+    this.#recent.delete(requestId);
+  }
+
   /** Adds what this picker remembers to an outcome that came without its bill. */
   recall(outcome: Outcome): Outcome {
     const recent = this.#recent.get(outcome.requestId);

@@ -32,4 +32,6 @@ export interface Outcome {
   /** For streams. */
   readonly ttftMs: number | undefined;
   readonly usage: Usage | undefined;
+  /** If it ended before Envoy had its picker's answer: that picker's seed. */
+  readonly awaitedPicker?: number | undefined;
 }

@@ -1,4 +1,5 @@
 // From what was seen of a request to its outcome. Nothing beyond this file knows Envoy's words for how a request ends.
+import type { UnansweredEnd } from '../coordination/messages.js';
 import { statusOfStreamError } from '../openai/stream-error.js';
 import { type Delivery, usageOf, usageOfUnsent } from './charged-tokens.js';
 import type { Ending } from './ending.js';
@@ -31,7 +32,7 @@ export function outcomeOfReport({
   durationMs,
   reply,
 }: Report): Outcome {
-  const { key, keyId, model, band, queueMs, dispatch } = note;
+  const { key, keyId, model, band, queueMs, dispatch, awaitedPicker } = note;
   const replica = dispatch?.replicas.find((listed) => listed.address === address);
   const ending = dispatch && replica ? endingAtEngine(reply, replica.engine, dispatch.bill) : endingAtGateway(reply);
   const usage =
@@ -55,6 +56,24 @@ export function outcomeOfReport({
     bill: dispatch?.bill,
     ttftMs: firstTokenEpochMs && Math.max(0, firstTokenEpochMs - startEpochMs),
     usage: usage && { ...usage, cachedTokens: dispatch.prefillCachedTokens ?? usage.cachedTokens },
+    awaitedPicker,
+  };
+}
+
+export function outcomeOfUnanswered({ key, keyId, ...end }: UnansweredEnd): Outcome {
+  return {
+    ...end,
+    key,
+    keyId,
+    model: undefined,
+    band: undefined,
+    replica: undefined,
+    attempts: 0,
+    queueMs: undefined,
+    charge: undefined,
+    bill: undefined,
+    ttftMs: undefined,
+    usage: undefined,
   };
 }
 

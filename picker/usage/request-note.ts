@@ -28,6 +28,8 @@ const bill = z.object({
 export type Bill = z.output<typeof bill>;
 
 const schema = z.object({
+  /** The seed of the picker that has the request. Its answer replaces the note with one that lacks this. */
+  awaitedPicker: z.number().optional(),
   key: z.string().optional(),
   keyId: z.string().optional(),
   /** From the catalog, never the client's own text, since it becomes a metric's label. */

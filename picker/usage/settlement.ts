@@ -1,12 +1,14 @@
 import type { Logger } from '../../common/logging.js';
-import type { Requester } from '../coordination/requester.js';
+import type { UnansweredEnd } from '../coordination/messages.js';
+import type { Team } from '../coordination/team.js';
 import type { RequestMetrics } from '../metrics/request-metrics.js';
 import type { Accounting } from './accounting.js';
 import type { Outcome } from './outcome.js';
+import { outcomeOfUnanswered } from './report.js';
 import type { Bill } from './request-note.js';
 
 interface Parts {
-  readonly requester: Requester;
+  readonly team: Team;
   readonly accounting: Accounting;
   readonly metrics: RequestMetrics;
   readonly log: Logger;
@@ -17,12 +19,27 @@ export class Settlement {
   constructor(private readonly parts: Parts) {}
 
   settle(reported: Outcome): void {
-    const { requester, accounting, metrics } = this.parts;
+    const { team, accounting, metrics } = this.parts;
     const outcome = accounting.recall(reported);
     accounting.settle(outcome);
-    requester.report(outcome);
+    team.requester.report(outcome);
     metrics.record(outcome);
     this.#write(outcome, 'request');
+
+    const { awaitedPicker, requestId, key, keyId, status, ending, details, durationMs } = outcome;
+    if (awaitedPicker !== undefined)
+      team.tellUnanswered(awaitedPicker, { requestId, key, keyId, status, ending, details, durationMs });
+  }
+
+  /** Another picker has counted and logged the request. If a decision was on its way, only this one has the bill and the turn. */
+  settleUnanswered(end: UnansweredEnd): void {
+    const { team, accounting, metrics } = this.parts;
+    const outcome = accounting.recall(outcomeOfUnanswered(end));
+    if (!outcome.bill) return;
+    accounting.settle(outcome);
+    team.requester.report(outcome);
+    metrics.countTokens(outcome);
+    this.#write(outcome, 'dispatch abandoned');
   }
 
   /** Only the bill and the tokens. The request itself is counted and logged where Envoy reports its end. */

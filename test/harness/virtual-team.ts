@@ -2,17 +2,20 @@ import type { z } from 'zod';
 import { mix } from '../../common/random.js';
 import { VirtualClock } from '../../common/virtual-clock.js';
 import type { Receiver, Wire } from '../../picker/coordination/line.js';
-import { toCoordinator, toRequester } from '../../picker/coordination/messages.js';
+import { toCoordinator, toRequester, type UnansweredEnd } from '../../picker/coordination/messages.js';
 import { Team } from '../../picker/coordination/team.js';
 import { VirtualPicker } from './virtual-picker.js';
 
 export class Member extends VirtualPicker {
   readonly team: Team;
   isAlive = true;
+  onUnanswered: ((end: UnansweredEnd) => void) | undefined;
 
   constructor(...given: Required<ConstructorParameters<typeof VirtualPicker>>) {
     super(...given);
-    this.team = new Team({ fleet: this.fleet, dispatcher: this.dispatcher, clock: this.clock, seed: mix(given[2]) });
+    const { fleet, dispatcher, clock } = this;
+    const onUnanswered = (end: UnansweredEnd): void => this.onUnanswered?.(end);
+    this.team = new Team({ fleet, dispatcher, clock, seed: mix(given[2]), onUnanswered });
   }
 }
 
