@@ -132,8 +132,8 @@ export class PrefixIndex<Holder> {
 
   /** Shared blocks stay. But if the prompt was evicted and then recorded anew, this takes the newer claim, which costs one miss. */
   #retract(cache: Cache, hashes: readonly number[]): void {
-    // Once its eviction has begun, the claims on its other blocks may all be newer prompts'. Those that are its alone are
-    // the cache's oldest, and go next.
+    // Once its eviction has begun, the claims on its other blocks may all be newer prompts'. Blocks that are its alone
+    // age out like any other.
     if (!cache.blocks.has(hashes.at(-1) ?? 0)) return;
     for (const hash of hashes) {
       const entry = cache.blocks.get(hash) ?? 0;
