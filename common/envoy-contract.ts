@@ -19,6 +19,9 @@ export const queueGraceMs = 10_000;
 
 export const pickerHealthCheckMs = 1000;
 
+/** For Envoy to report a request that has just ended. */
+export const accessLogLagMs = 150;
+
 /** Beyond this, a body has its own connection to the picker and its own thread there, so that it holds up no small one. */
 export const largeBodyBytes = 2 ** 20;
 

@@ -134,6 +134,7 @@ async function run(options: Options): Promise<void> {
     team,
     accounting: tenants.parts.accounting,
     metrics: new RequestMetrics(registry, fleet),
+    finishRequest: (requestId) => extProc.finish(requestId),
     log,
   });
   const parts = {
@@ -147,7 +148,7 @@ async function run(options: Options): Promise<void> {
     largeBodies: new LargeBodyReader(systemClock),
     clock: systemClock,
   };
-  const extProc = new ExtProcService(parts, log);
+  const extProc: ExtProcService = new ExtProcService(parts, log);
   const comparison = new Comparison({
     team,
     config: () => inForce,

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { repeatedStopSignal } from '../common/cli.js';
-import { pickerHealthCheckMs } from '../common/envoy-contract.js';
+import { accessLogLagMs, pickerHealthCheckMs } from '../common/envoy-contract.js';
 import type { Logger } from '../common/logging.js';
 import { until } from '../common/until.js';
 import type { Team } from './coordination/team.js';
@@ -56,4 +56,6 @@ async function handOver({ server, team, extProc, discovery, accessLog, drainMs, 
   // A request that is dispatched goes on without a picker, and any other cannot. Those have limits of their own.
   await until(() => extProc.undecided === 0, Infinity);
   await until(() => extProc.openStreams === 0, drainedAtMs - performance.now());
+  // If the last client left as its decision travelled, Envoy has yet to report that, and a peer to pass it on.
+  await sleep(2 * accessLogLagMs);
 }

@@ -10,7 +10,7 @@ function beginOnPair(engine: string, prefillUrl: string) {
   const { fleet, clock } = new VirtualPicker(['prefill', 'decode'].map((role) => ({ engine, role })));
   const snapshot = { ...fleet.snapshot, callers: 'anyone' };
   fleet.adopt(snapshot, new Map(snapshot.endpoints.map(({ url }) => [url, new URL(prefillUrl).host])));
-  const [told, refusals] = [[], []];
+  const [told, refusals, bills] = [[], [], new Set()];
   const decision = { kind: 'dispatch', replicas: ['r1'], prefill: 'r0', cachedTokens: 0 };
   const requester = new Requester(fleet, clock, {
     seed: 1,
@@ -23,7 +23,8 @@ function beginOnPair(engine: string, prefillUrl: string) {
     tokenizer: { tokensOf: ignore },
     metrics: { decided: ignore, prefilled: ignore },
     settlement: { settlePrefill: ignore },
-    limiter: { reserve: async () => ({ kind: 'grant', models: ['m'], epochMs: 0 }), ended: ignore },
+    accounting: { dispatched: (id) => bills.add(id), answered: (id) => bills.delete(id) },
+    limiter: { reserve: async () => ({ kind: 'grant', models: ['m'], epochMs: 0 }), served: ignore, ended: ignore },
   };
   let hasEnded = false;
   const send = { now: (make) => make(), after: (result, make) => void result.then((value) => hasEnded || make(value)) };
@@ -35,7 +36,7 @@ function beginOnPair(engine: string, prefillUrl: string) {
     hasEnded = true;
     passage.end();
   };
-  return { end, told, refusals };
+  return { passage, end, told, refusals, bills };
 }
 
 test('of a client that leaves during the prefill, the coordinator hears that only the prefill was asked', async () => {
@@ -63,4 +64,17 @@ test('when the prefill cannot be reached twice, both decisions end unsent', asyn
       { kind: 'end', id, isUnsent: true },
     ]),
   );
+});
+
+test.each([
+  { from: 'an engine', hasAnswered: true, kept: [] },
+  { from: 'Envoy, which may lack it', hasAnswered: false, kept: ['id'] },
+])('after a reply from $from, the bills kept are $kept', async ({ hasAnswered, kept }) => {
+  const prefill = await ScriptedEngine.start();
+  onTestFinished(() => prefill.stop());
+  const { passage, end, bills } = beginOnPair('vllm', prefill.url);
+  await expect.poll(() => [...bills]).toEqual(['id']);
+  passage.answered({ hasAnswered }, hasAnswered);
+  end();
+  expect([...bills]).toEqual(kept);
 });

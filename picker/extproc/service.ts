@@ -13,6 +13,8 @@ import type { Dialect, Send } from './step.js';
 /** Envoy opens one stream for each request, and keeps it until the reply ends. */
 export class ExtProcService {
   readonly #exchanges = new Map<Exchange, Dialect>();
+  /** The way to finish each, by its request's id. */
+  readonly #finishers = new Map<string, () => void>();
 
   constructor(
     private readonly parts: ExchangeParts,
@@ -30,6 +32,11 @@ export class ExtProcService {
   /** For the process's end. The streams stay open, since Envoy would take a clean close for a reply that is complete. */
   settleAll(): void {
     for (const [exchange, dialect] of this.#exchanges) if (this.#exchanges.delete(exchange)) dialect.end();
+  }
+
+  /** For a request that Envoy has reported as over. Its stream's own end may still be unread, behind a decision for it. */
+  finish(requestId: string): void {
+    this.#finishers.get(requestId)?.();
   }
 
   serve(stream: ServerDuplexStream<ProcessingRequest, Buffer>): void {
@@ -65,9 +72,11 @@ export class ExtProcService {
     // once on every stream, however it ends.
     const finish = (): void => {
       if (!this.#exchanges.delete(exchange)) return;
+      this.#finishers.delete(exchange.requestId);
       dialect.end();
       stream.end();
     };
+    stream.once('data', () => this.#exchanges.has(exchange) && this.#finishers.set(exchange.requestId, finish));
     stream.on('end', finish).on('cancelled', finish);
   }
 }

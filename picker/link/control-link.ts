@@ -3,6 +3,7 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import { type ServiceError, status } from '@grpc/grpc-js';
 import { Causes } from '../../common/causes.js';
 import { repeat } from '../../common/chores.js';
+import { accessLogLagMs } from '../../common/envoy-contract.js';
 import { messageOf } from '../../common/errors.js';
 import type { Follower } from '../../common/follower.js';
 import type { Conversation } from '../../common/grpc-client.js';
@@ -39,9 +40,6 @@ const patienceMs = 15_000;
 
 /** A batch costs control and the picker far more than a record does. */
 const batchMs = 1000;
-
-/** For Envoy to report a request that has just ended. */
-const accessLogLagMs = 150;
 
 /** The picker's one stream to the leading control: tenancy comes down it, and usage goes up. No request waits for it. */
 export class ControlLink {

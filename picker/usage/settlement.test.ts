@@ -17,9 +17,11 @@ function start() {
   const metrics = { countTokens, record: (outcome) => (seen.requests++, countTokens(outcome)) };
   const log = { info: (_, message) => seen.lines.push(message) };
   const spool = { append: ({ ending, prompt_tokens }) => seen.records.push(`${ending} ${prompt_tokens}`) };
+  const finished = [];
   const settle = (member: Member) => {
+    const finishRequest = (id) => member === trio.a && finished.push(id);
     const accounting = new Accounting({ dispatched: () => undefined }, spool);
-    const settlement = new Settlement({ team: member.team, accounting, metrics, log });
+    const settlement = new Settlement({ team: member.team, accounting, metrics, finishRequest, log });
     member.onUnanswered = (end) => settlement.settleUnanswered(end);
     return { accounting, settlement };
   };
@@ -31,7 +33,7 @@ function start() {
     pickers[picker].settlement.settle(outcomeOfReport({ requestId: 'id', note, attempts: 0, durationMs: 1, reply }));
     trio.clock.advance(5);
   }
-  return { ...trio, seen, reportTo, accounting: pickers.own.accounting };
+  return { ...trio, seen, finished, reportTo, accounting: pickers.own.accounting };
 }
 
 test.each([
@@ -68,7 +70,14 @@ test.each([
   expect(turns.join('')).toBe(order);
 });
 
-test('a picker that is leaving is still told', () => {
+test('a second report corrects nothing again', () => {
+  const { seen, reportTo, accounting } = start();
+  accounting.dispatched('id', { bill }, {});
+  for (const picker of ['another', 'own']) reportTo(picker);
+  expect(seen.records).toEqual(['unknown 50000', 'cancelled 0']);
+});
+
+test('a picker that has handed its models over is still told', () => {
   const { clock, a, seen, reportTo, accounting } = start();
   accounting.dispatched('id', { bill }, {});
   a.team.leave();
@@ -86,11 +95,15 @@ test('if its picker cannot be reached, it is counted and logged all the same', (
   expect(seen).toMatchObject({ lines: ['request'], requests: 1, records: ['unknown 50000'] });
 });
 
-test('one that was never decided leaves one line and no record', () => {
-  const { seen, reportTo } = start();
-  reportTo('another');
-  expect(seen).toMatchObject({ lines: ['request'], requests: 1, records: [] });
-});
+test.each(['own', 'another'])(
+  'reported to %s picker before any decision, it is finished and has no record',
+  (picker) => {
+    const { seen, finished, reportTo } = start();
+    reportTo(picker);
+    expect(finished).toEqual(['id']);
+    expect(seen).toMatchObject({ lines: ['request'], requests: 1, records: [] });
+  },
+);
 
 test('a decision outlasts any number of requests that engines have answered', () => {
   const { seen, reportTo, accounting } = start();

@@ -11,6 +11,8 @@ interface Parts {
   readonly team: Team;
   readonly accounting: Accounting;
   readonly metrics: RequestMetrics;
+  /** Does nothing unless this picker has the request open. */
+  readonly finishRequest: (requestId: string) => void;
   readonly log: Logger;
 }
 
@@ -19,7 +21,8 @@ export class Settlement {
   constructor(private readonly parts: Parts) {}
 
   settle(reported: Outcome): void {
-    const { team, accounting, metrics } = this.parts;
+    const { team, accounting, metrics, finishRequest } = this.parts;
+    if (reported.awaitedPicker !== undefined) finishRequest(reported.requestId);
     const outcome = accounting.recall(reported);
     accounting.settle(outcome);
     team.requester.report(outcome);
@@ -33,7 +36,8 @@ export class Settlement {
 
   /** Another picker has counted and logged the request. If a decision was on its way, only this one has the bill and the turn. */
   settleUnanswered(end: UnansweredEnd): void {
-    const { team, accounting, metrics } = this.parts;
+    const { team, accounting, metrics, finishRequest } = this.parts;
+    finishRequest(end.requestId);
     const outcome = accounting.recall(outcomeOfUnanswered(end));
     if (!outcome.bill) return;
     accounting.settle(outcome);
