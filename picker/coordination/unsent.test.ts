@@ -1,8 +1,7 @@
 // What a coordinator takes back when a request does not go where it was decided.
 import { expect, test } from 'vitest';
 import { ticket } from '../../test/harness/virtual-picker.js';
-import { replicaIn, startTrio } from '../../test/harness/virtual-trio.js';
-import type { Booking } from './booking.js';
+import { startTrio } from '../../test/harness/virtual-trio.js';
 
 const story = { prefix: { hashes: [1, 2, 3], bytes: 768 }, promptTokens: 5000, isDivisible: true };
 const pair = ['prefill', 'decode'].map((role) => ({ engine: 'vllm', role }));
@@ -80,29 +79,8 @@ test('a prefill that has had its trial does not get it back', () => {
   expect(health.levelAt(clock.nowMs())).toBe('suspect');
 });
 
-/** The order in which two tenants are served, when the first turn ends like this. */
-function turnsAfter(endFirst: (booking: Booking) => void) {
-  const { clock, a, b, book } = startTrio([
-    { engine: 'vllm', role: 'prefill' },
-    { engine: 'vllm', role: 'decode', max_concurrency: 1 },
-  ]);
-  const running = book(a);
-  const queued = [...'aaaabbbb'].map((tenant) => ({
-    tenant,
-    ...book(b, { tenant, promptTokens: 50_000, isDivisible: true }),
-  }));
-  running.booking.end();
-  const turns = [0, 1, 2, 3, 4].map((turn) => {
-    clock.advance(5);
-    const [{ tenant, booking }] = queued.splice(queued.findIndex(replicaIn), 1);
-    if (turn === 0) endFirst(booking);
-    booking.end();
-    return tenant;
-  });
-  return turns.join('');
-}
-
 test('a turn whose request was not sent costs nothing, or the prompt if that was prefilled', () => {
+  const turnsAfter = (endFirst) => startTrio([pair[0], { ...pair[1], max_concurrency: 1 }]).turnsAfter(endFirst);
   const usual = turnsAfter((booking) => booking.end());
   expect(usual).toBe('aabab');
   expect(turnsAfter((booking) => booking.cancel())).toBe('aaaba');

@@ -1,7 +1,7 @@
 // Envoy reports a request that has ended without its picker's answer, to that picker or to another.
 import { expect, test } from 'vitest';
 import type { Member } from '../../test/harness/virtual-team.js';
-import { replicaIn, startTrio } from '../../test/harness/virtual-trio.js';
+import { startTrio } from '../../test/harness/virtual-trio.js';
 import { Accounting } from './accounting.js';
 import { readMeter } from './meter-reading.js';
 import { outcomeOfReport } from './report.js';
@@ -55,19 +55,12 @@ test.each([
   { picker: 'another', order: 'aaaba' },
   { picker: undefined, order: 'aabab' },
 ])('reported to $picker picker, its tenant and another take turns as $order', ({ picker, order }) => {
-  const { clock, a, book, reportTo, accounting } = start();
-  const running = book(a);
-  const queued = [...'aaaabbbb'].map((tenant) => ({ tenant, ...book(a, { tenant, promptTokens: 50_000 }) }));
-  running.booking.end();
-  const turns = [0, 1, 2, 3, 4].map((turn) => {
-    clock.advance(5);
-    const [{ tenant, booking, answers }] = queued.splice(queued.findIndex(replicaIn), 1);
-    if (turn === 0) accounting.dispatched('id', { bill, charge: answers[0].charge }, {});
-    if (turn === 0 && picker) reportTo(picker);
-    booking.end();
-    return tenant;
+  const { turnsAfter, reportTo, accounting } = start();
+  const turns = turnsAfter((_, { charge }) => {
+    accounting.dispatched('id', { bill, charge }, {});
+    if (picker) reportTo(picker);
   });
-  expect(turns.join('')).toBe(order);
+  expect(turns).toBe(order);
 });
 
 test('a second report corrects nothing again', () => {

@@ -21,11 +21,9 @@ export class Settlement {
   constructor(private readonly parts: Parts) {}
 
   settle(reported: Outcome): void {
-    const { team, accounting, metrics, finishRequest } = this.parts;
+    const { team, metrics, finishRequest } = this.parts;
     if (reported.awaitedPicker !== undefined) finishRequest(reported.requestId);
-    const outcome = accounting.recall(reported);
-    accounting.settle(outcome);
-    team.requester.report(outcome);
+    const outcome = this.#account(reported);
     metrics.record(outcome);
     this.#write(outcome, 'request');
 
@@ -36,12 +34,10 @@ export class Settlement {
 
   /** Another picker has counted and logged the request. If a decision was on its way, only this one has the bill and the turn. */
   settleUnanswered(end: UnansweredEnd): void {
-    const { team, accounting, metrics, finishRequest } = this.parts;
+    const { metrics, finishRequest } = this.parts;
     finishRequest(end.requestId);
-    const outcome = accounting.recall(outcomeOfUnanswered(end));
+    const outcome = this.#account(outcomeOfUnanswered(end));
     if (!outcome.bill) return;
-    accounting.settle(outcome);
-    team.requester.report(outcome);
     metrics.countTokens(outcome);
     this.#write(outcome, 'dispatch abandoned');
   }
@@ -54,6 +50,15 @@ export class Settlement {
     accounting.settle(outcome);
     metrics.countTokens(outcome);
     this.#write(outcome, 'prefill abandoned');
+  }
+
+  /** Corrects the bill and tells the coordinator. Returns the outcome with what this picker remembers of the request. */
+  #account(reported: Outcome): Outcome {
+    const { team, accounting } = this.parts;
+    const outcome = accounting.recall(reported);
+    accounting.settle(outcome);
+    team.requester.report(outcome);
+    return outcome;
   }
 
   #write({ usage, ...outcome }: Outcome, message: string): void {

@@ -1,4 +1,4 @@
-import type { Answer } from '../../picker/coordination/booking.js';
+import type { Answer, Booking } from '../../picker/coordination/booking.js';
 import type { Ticket } from '../../picker/scheduling/ticket.js';
 import { ticket } from './virtual-picker.js';
 import { type Member, VirtualTeam } from './virtual-team.js';
@@ -19,7 +19,24 @@ export function startTrio(endpoints: object[], admission: object = {}) {
   const scrape = (running: number) => {
     for (const member of team.members) member.scrape(member.fleet.replicas[0], { running, waiting: 0 });
   };
-  return { team, clock: team.clock, coordinator, a, b, book, scrape };
+  /** The order in which two tenants get five turns on a replica that takes one request, when the first turn ends like this. */
+  const turnsAfter = (endFirst: (booking: Booking, answer: Answer) => void) => {
+    const running = book(b);
+    const queued = [...'aaaabbbb'].map((tenant) => ({
+      tenant,
+      ...book(a, { tenant, promptTokens: 50_000, isDivisible: true }),
+    }));
+    running.booking.end();
+    const turns = [0, 1, 2, 3, 4].map((turn) => {
+      team.clock.advance(5);
+      const [{ tenant, booking, answers }] = queued.splice(queued.findIndex(replicaIn), 1);
+      if (turn === 0) endFirst(booking, answers[0]);
+      booking.end();
+      return tenant;
+    });
+    return turns.join('');
+  };
+  return { team, clock: team.clock, coordinator, a, b, book, scrape, turnsAfter };
 }
 
 export const replicaIn = ({ answers: [answer] }: { answers: Answer[] }) =>
