@@ -64,6 +64,11 @@ export function withKey(key: string): IssuedKey['sending'] {
   return { headers: { authorization: `Bearer ${key}` } };
 }
 
+/** What `/me` says of the key, its project, its team and its organisation, in that order. None if it refuses. */
+export async function levelsOf(gateway: { url: string }, { sending }: Pick<IssuedKey, 'sending'>) {
+  return (await (await fetch(`${gateway.url}/me`, sending)).json()).levels ?? [];
+}
+
 /** `served`, or else the error's code. */
 export async function verdictOf(reply: Response | Promise<Response>): Promise<string> {
   const response = await reply;

@@ -1,7 +1,7 @@
 // A client leaves while its decision travels to Envoy, and Envoy reports that to another picker than the one that has its bill.
 import { connect } from 'node:net';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { Admin } from '../harness/admin.js';
+import { Admin, levelsOf } from '../harness/admin.js';
 import { ScriptedEngine, succeeds } from '../harness/scripted-engine.js';
 import { sendSignal } from '../harness/signal.js';
 import { inParallel } from '../harness/streams.js';
@@ -88,7 +88,7 @@ async function leaveUnseen(onQueued?: (picker: number, coordinator: number) => P
   return { key, id: lines()[0].request_id, isReportedElsewhere: lines()[0].model === undefined };
 }
 
-const tpmUsedBy = async ({ sending }) => (await (await trio.gateway.get('/me', sending)).json()).levels[0].tpm.used;
+const tpmUsedBy = async (key) => (await levelsOf(trio.gateway, key))[0].tpm.used;
 
 async function expectNothingCharged({ key, id }) {
   const { gateway } = trio;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Admin } from '../harness/admin.js';
+import { Admin, levelsOf } from '../harness/admin.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { ScriptedEngine } from '../harness/scripted-engine.js';
 import { Stores, Trio } from '../harness/trio.js';
@@ -39,7 +39,7 @@ test(
     await expect.poll(() => trio.total('llmgw_tokens_total', { model: 'm', direction: 'prompt' })).toBe(count * 501);
     await expect.poll(() => gateway.logs({ msg: 'prefill abandoned', prompt_tokens: 501 })).toHaveLength(count);
     await expect
-      .poll(async () => (await (await gateway.get('/me', key.sending)).json()).levels[0])
+      .poll(async () => (await levelsOf(gateway, key))[0])
       .toMatchObject({ tpm: { used: count * 501 }, concurrency: { used: 0 } });
     await expect.poll(() => trio.total('llmgw_endpoint_inflight')).toBe(0);
     await expect.poll(() => admin.usage()).toMatchObject({ requests: count, prompt_tokens: count * 501 });

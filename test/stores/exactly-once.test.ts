@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Admin } from '../harness/admin.js';
+import { Admin, levelsOf } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { Postgres, query } from '../harness/postgres.js';
@@ -77,8 +77,6 @@ test(
     const [{ units }] = await query(database, 'select sum(cost_micros) / 1e6 as units from usage');
     expect(await admin.usage()).toMatchObject({ requests: total, units: Number(units) });
     const month = await admin.call('GET', '/usage');
-    await expect
-      .poll(async () => (await (await gateway.get('/me', keys[0].sending)).json()).levels[3].budget.remaining)
-      .toBe(1e9 - month.units);
+    await expect.poll(async () => (await levelsOf(gateway, keys[0]))[3].budget.remaining).toBe(1e9 - month.units);
   },
 );

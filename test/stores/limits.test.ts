@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { Admin, tally, verdictOf } from '../harness/admin.js';
+import { Admin, levelsOf, tally, verdictOf } from '../harness/admin.js';
 import { Gateway } from '../harness/gateway.js';
 import { Redis } from '../harness/redis.js';
 import { json, ScriptedEngine, startStream, succeeds, tokenEvent } from '../harness/scripted-engine.js';
@@ -24,7 +24,7 @@ describe.each(['memory', 'Redis'])('through Envoy, counting in %s', (kind) => {
       lastSentMs = sentMs;
     }
   }
-  const me = async (key) => (await (await gateway.get('/me', key.sending)).json()).levels[0];
+  const me = async (key) => (await levelsOf(gateway, key))[0];
 
   beforeAll(async () => {
     engine = await ScriptedEngine.start();

@@ -1,7 +1,7 @@
 import { mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { Admin, tally, verdictOf, withKey } from '../harness/admin.js';
+import { Admin, levelsOf, tally, verdictOf, withKey } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
@@ -30,7 +30,7 @@ async function start({ withRedis = true, pickers = 1, redisOptions = {} } = {}) 
   const admin = await stack.startAll();
   const send = async (count: number, key, fields = {}) =>
     tally(await inParallel({ count, width: 1 }, () => verdictOf(stack.chat(fields, key.sending))));
-  const me = async (key) => (await (await fetch(`${stack.url}/me`, key.sending)).json()).levels?.[0];
+  const me = async (key) => (await levelsOf(stack, key))[0];
   const restartPicker = async () => {
     await stack.kill('picker-0');
     await stack.startPicker();

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { type Admin, tally, verdictOf } from '../harness/admin.js';
+import { type Admin, levelsOf, tally, verdictOf } from '../harness/admin.js';
 import { ByHand } from '../harness/by-hand.js';
 import { Postgres } from '../harness/postgres.js';
 import { Redis } from '../harness/redis.js';
@@ -45,7 +45,7 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
   });
 
   const allUp = (value: number) => expect.poll(() => stack.metric('llmgw_redis_up')).toEqual([value, value, value]);
-  const me = async (key) => (await (await fetch(`${stack.url}/me`, key.sending)).json()).levels[0];
+  const me = async (key) => (await levelsOf(stack, key))[0];
 
   async function finishAll(): Promise<void> {
     for (const finish of held) finish();
