@@ -64,9 +64,9 @@ export function withKey(key: string): IssuedKey['sending'] {
   return { headers: { authorization: `Bearer ${key}` } };
 }
 
-/** What `/me` says of the key, its project, its team and its organisation, in that order. None if it refuses. */
+/** What `/me` says of the key, its project, its team and its organisation, in that order. Undefined if it refuses. */
 export async function levelsOf(gateway: { url: string }, { sending }: Pick<IssuedKey, 'sending'>) {
-  return (await (await fetch(`${gateway.url}/me`, sending)).json()).levels ?? [];
+  return (await (await fetch(`${gateway.url}/me`, sending)).json()).levels;
 }
 
 /** `served`, or else the error's code. */

@@ -30,7 +30,7 @@ async function start({ withRedis = true, pickers = 1, redisOptions = {} } = {}) 
   const admin = await stack.startAll();
   const send = async (count: number, key, fields = {}) =>
     tally(await inParallel({ count, width: 1 }, () => verdictOf(stack.chat(fields, key.sending))));
-  const me = async (key) => (await levelsOf(stack, key))[0];
+  const me = async (key) => (await levelsOf(stack, key))?.[0];
   const restartPicker = async () => {
     await stack.kill('picker-0');
     await stack.startPicker();

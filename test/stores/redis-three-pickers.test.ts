@@ -89,6 +89,7 @@ describe.each(['share', 'deny'])('three pickers with `on_outage: %s`', (on_outag
     await expect
       .poll(async () => (await inParallel({ count: 6 }, () => me(key)), stack.metric('llmgw_redis_up')))
       .toEqual([0, 0, 0]);
+    expect((await me(key)).rpm).toEqual({ limit: 1000, used: on_outage === 'share' ? 0 : null });
   }
 
   async function thaw(): Promise<void> {

@@ -1,3 +1,4 @@
+import { levelsOf, withKey } from '../../harness/admin.js';
 import type { Load } from '../load.js';
 import type { Part } from '../rig/part.js';
 import type { Rig } from '../rig/rig.js';
@@ -21,11 +22,11 @@ export async function leakedLeases(rig: Rig): Promise<string[]> {
 
 /** The same for Redis, where those of a dead picker take 30 s to lapse. */
 export async function leakedReservations(rig: Rig, loads: readonly Load[]): Promise<string[]> {
-  const [gateway] = Object.values(rig.gateways);
+  const [url] = Object.values(rig.gateways);
   const complaints: string[] = [];
   // Asking is also what makes Redis drop those that have lapsed.
   for (const { id, key } of loads.map(({ keys }) => keys.concurrency)) {
-    const { levels } = await (await fetch(`${gateway}/me`, { headers: { authorization: `Bearer ${key}` } })).json();
+    const levels = await levelsOf({ url }, { sending: withKey(key) });
     const { used } = levels[0].concurrency;
     complaints.push(...unless(used === 0, `the key ${id} has ${used} requests running`));
   }
