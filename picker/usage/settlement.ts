@@ -52,7 +52,7 @@ export class Settlement {
     this.#write(outcome, 'prefill abandoned');
   }
 
-  /** Corrects the bill and tells the coordinator. Returns the outcome with what this picker remembers of the request. */
+  /** Returns the outcome with what this picker remembers of it. One with no bill, turn or replica changes nothing. */
   #account(reported: Outcome): Outcome {
     const { team, accounting } = this.parts;
     const outcome = accounting.recall(reported);

@@ -19,7 +19,10 @@ export function startTrio(endpoints: object[], admission: object = {}) {
   const scrape = (running: number) => {
     for (const member of team.members) member.scrape(member.fleet.replicas[0], { running, waiting: 0 });
   };
-  /** The order in which two tenants get five turns on a replica that takes one request, when the first turn ends like this. */
+  /**
+   * The order in which two tenants, queued on picker `a`, get five turns when the first ends like this.
+   * The endpoints must have room for one request only.
+   */
   const turnsAfter = (endFirst: (booking: Booking, answer: Answer) => void) => {
     const running = book(b);
     const queued = [...'aaaabbbb'].map((tenant) => ({
