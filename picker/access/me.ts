@@ -7,7 +7,7 @@ import type { Caller } from './caller.js';
 import { metersOf } from './claim.js';
 import { type Counters, gauged } from './counters/counters.js';
 
-/** The body of `GET /me`. Without Redis, a limit's use is this picker's own count, or null under `on_outage: deny`. */
+/** The body of `GET /me`. While Redis is down, a limit's use is this picker's own count, or null under `on_outage: deny`. */
 export async function describeCaller(
   snapshot: Snapshot,
   caller: Caller,
