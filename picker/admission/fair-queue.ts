@@ -1,6 +1,7 @@
+import { ArrivalOrder, type Arrived } from './arrival-order.js';
 import { type Link, LinkedList } from './linked-list.js';
 
-interface Charged {
+interface Charged extends Arrived {
   readonly tenant: string;
   readonly costTokens: number;
   /** Requests with the same need can use the same replicas. So if one of them cannot go, the others need not be tried. */
@@ -9,14 +10,14 @@ interface Charged {
 
 /** Requests by their need, each kind in order of arrival. */
 class Lines<Item extends Charged> {
-  readonly byNeed = new Map<string, LinkedList<Item>>();
+  readonly byNeed = new Map<string, ArrivalOrder<Item>>();
 
   add(item: Item): () => void {
-    const line = this.byNeed.get(item.need) ?? new LinkedList<Item>();
+    const line = this.byNeed.get(item.need) ?? new ArrivalOrder<Item>();
     this.byNeed.set(item.need, line);
-    const link = line.push(item);
+    const exit = line.add(item);
     return () => {
-      line.remove(link);
+      exit();
       if (line.size === 0) this.byNeed.delete(item.need);
     };
   }

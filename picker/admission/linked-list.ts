@@ -23,10 +23,17 @@ export class LinkedList<Item> {
   }
 
   push(item: Item): Link<Item> {
-    const link: Link<Item> = { item, previous: this.#last, next: undefined };
-    if (this.#last) this.#last.next = link;
+    return this.insertAfter(this.#last, item);
+  }
+
+  /** After no link, it comes first. */
+  protected insertAfter(previous: Link<Item> | undefined, item: Item): Link<Item> {
+    const next = previous ? previous.next : this.#first;
+    const link: Link<Item> = { item, previous, next };
+    if (previous) previous.next = link;
     else this.#first = link;
-    this.#last = link;
+    if (next) next.previous = link;
+    else this.#last = link;
     this.size++;
     return link;
   }

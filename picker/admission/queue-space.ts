@@ -1,21 +1,21 @@
-import { LinkedList } from './linked-list.js';
+import { ArrivalOrder, type Arrived } from './arrival-order.js';
 import type { AdmissionPolicy, Band, QueueLimit } from './policy.js';
 
-export interface Occupant {
+export interface Occupant extends Arrived {
   readonly band: Band;
   readonly tenant: string;
   readonly bytes: number;
 }
 
 class Tally<Item extends Occupant> {
-  readonly items = new LinkedList<Item>();
+  readonly items = new ArrivalOrder<Item>();
   bytes = 0;
 
   add(item: Item): () => void {
-    const link = this.items.push(item);
+    const exit = this.items.add(item);
     this.bytes += item.bytes;
     return () => {
-      this.items.remove(link);
+      exit();
       this.bytes -= item.bytes;
     };
   }

@@ -63,6 +63,7 @@ export class WaitingRoom<Guest> {
       band,
       tenant: ticket.tenant,
       bytes: ticket.bodyBytes,
+      arrivedAtMs: this.clock.nowMs() - (ticket.waitedMs ?? 0),
       need,
       costTokens: firstCharge(ticket),
       leave: (wasServed) => {

@@ -115,9 +115,10 @@ export class Requester {
     const wanted = ({ ticket }: Booking): Coordinator => this.coordinatorOf(ticket.models[0]);
     const moving = [...this.#desk.bookings.values()].filter((booking) => booking.coordinator !== wanted(booking));
     const [waiting, running] = [moving.filter(({ isWaiting }) => isWaiting), moving.filter((one) => !one.isWaiting)];
+    const nowMs = this.clock.nowMs();
     // In this order, neither coordinator sees room that is not there.
     for (const booking of [...waiting, ...running]) booking.takeBack('moved');
-    for (const booking of [...running, ...waiting]) booking.giveTo(wanted(booking), this.clock.nowMs());
+    for (const booking of [...running, ...waiting]) booking.giveTo(wanted(booking), nowMs);
 
     const hasMoved = ({ model }: Entry): boolean => this.#coordinators.get(model) !== before.get(model);
     this.#replay(this.#desk.journal.oldestFirst.filter(hasMoved));

@@ -22,6 +22,30 @@ test('a silent coordinator is replaced within a second, and a ticket keeps its d
   expect(replicaIn(waiting)).toBe('ttl');
 });
 
+test("a tenant's requests keep their order across a hand-over, whichever pickers have them", () => {
+  const { clock, coordinator, a, b, book, scrape } = startTrio([{ max_concurrency: 1 }]);
+  scrape(0);
+  const requests = [a, a, b, coordinator, a, b, coordinator].map((member) => book(member));
+  coordinator.team.leave();
+  clock.advance(20);
+  for (const [i, { booking }] of requests.entries()) {
+    expect(requests.filter(replicaIn)).toEqual(requests.slice(0, i + 1));
+    booking.end();
+    clock.advance(5);
+  }
+});
+
+test('after a hand-over, the request that gives way in a full queue is still the newest', () => {
+  const { clock, coordinator, a, b, book, scrape } = startTrio([{ max_concurrency: 1 }], { queue_capacity: 4 });
+  scrape(0);
+  book(a);
+  const waiting = [a, b, b, a].map((member) => book(member, { band: 'bronze' }));
+  coordinator.team.leave();
+  clock.advance(20);
+  for (const member of [a, b]) book(member, { band: 'platinum' });
+  expect(waiting.map(replicaIn)).toEqual([undefined, undefined, 'displaced', 'displaced']);
+});
+
 test("a dead picker's streams keep their slots until a scrape shows that they have ended", () => {
   const { clock, a, b, book, scrape } = startTrio([{ max_concurrency: 2 }]);
   scrape(0);

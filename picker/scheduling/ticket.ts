@@ -33,7 +33,7 @@ export interface Ticket {
   readonly isDivisible?: boolean;
   /** A hash of the tenant and its session's id. */
   readonly session?: number;
-  /** In other coordinators' queues. It counts against the band's limit. */
+  /** In other coordinators' queues. It gives the request its place, and counts against the band's limit. */
   readonly waitedMs?: number;
 }
 
