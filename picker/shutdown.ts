@@ -28,7 +28,8 @@ const aloneLimitMs = 500;
 export async function stopServing(parts: Parts): Promise<void> {
   const { server, team, extProc, drainMs, isDropIn } = parts;
   server.setServing(false);
-  if (team.peerCount > 0) {
+  team.stop();
+  if (team.hasSuccessor) {
     await unlessSignalled(handOver(parts));
   } else {
     server.refuseNewStreams();
@@ -42,9 +43,8 @@ async function unlessSignalled(work: Promise<unknown>): Promise<void> {
   await Promise.race([work, repeatedStopSignal()]);
 }
 
-async function handOver({ server, team, extProc, discovery, accessLog, drainMs, log }: Parts): Promise<void> {
+async function handOver({ server, extProc, discovery, accessLog, drainMs, log }: Parts): Promise<void> {
   const drainedAtMs = performance.now() + drainMs;
-  team.leave();
   // Until the Envoys have checked its health, they would only come back.
   await sleep(1.5 * pickerHealthCheckMs);
   server.refuseNewStreams();

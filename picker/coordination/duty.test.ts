@@ -41,6 +41,16 @@ test('all serve when most have lost control, in whatever order they did', () => 
   }
 });
 
+test('a picker that stands aside is a successor to one that stops, but not the other way round', () => {
+  const { pickers, servingAfter } = start(2);
+  const [aside, stopping] = pickers.map(({ member }) => member.team);
+  pickers[0].isInStep = false;
+  expect(servingAfter(11_000)).toEqual([false, true]);
+  stopping.stop();
+  expect(servingAfter(250)[0]).toBe(true);
+  expect([stopping.hasSuccessor, aside.hasSuccessor]).toEqual([true, false]);
+});
+
 test('a picker that stands aside returns when its peer dies', () => {
   const { pickers, servingAfter } = start(2);
   pickers[0].isInStep = false;

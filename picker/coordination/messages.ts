@@ -96,6 +96,7 @@ const forRequester = z.discriminatedUnion('kind', [
     seed: z.number(),
     /** False while it starts, stops or stands aside. */
     isAvailable: z.boolean(),
+    isStopping: z.boolean().optional(),
     /** With control, if there is one. */
     isInStep: z.boolean(),
     setup: setup.optional(),

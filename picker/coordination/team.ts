@@ -60,6 +60,12 @@ export class Team {
     return statuses.filter(({ isAvailable, isInStep }) => isAvailable && isInStep).length / (statuses.length + 1);
   }
 
+  /** Whether a peer serves, or would if this picker went. It may stand aside, or have started too lately to have been dialled. */
+  get hasSuccessor(): boolean {
+    const seeds = new Set([...this.#callers.values(), ...this.#statuses.map(({ seed }) => seed)]);
+    return seeds.size > this.#statuses.filter(({ isStopping }) => isStopping).length;
+  }
+
   /** No line is open, even to a peer that stands aside. */
   get isAlone(): boolean {
     return this.#peers.size === 0 && this.#callers.size === 0;
@@ -82,6 +88,11 @@ export class Team {
   /** Hands its models over. It goes on as a requester. */
   leave(): void {
     this.#announce({ isAvailable: false });
+  }
+
+  /** Leaves for good. */
+  stop(): void {
+    this.#announce({ isAvailable: false, isStopping: true });
   }
 
   setInStep(isInStep: boolean): void {
@@ -180,7 +191,7 @@ export class Team {
     return [...new Map([...this.#peers.values()].map((status) => [status.seed, status])).values()];
   }
 
-  #announce(change: { isAvailable: boolean } | { isInStep: boolean } | { setup: Setup }): void {
+  #announce(change: Partial<Omit<Said<'status'>, 'kind' | 'seed'>>): void {
     this.#status = { ...this.#status, ...change };
     for (const line of this.#callers.keys()) line.send(this.#status);
     this.#rebalance();

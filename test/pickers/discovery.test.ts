@@ -8,7 +8,7 @@ import { selfSigned } from '../harness/certificate.js';
 import { Command, scratchFolder } from '../harness/command.js';
 import { sumOfSeries } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
-import { ScriptedEngine } from '../harness/scripted-engine.js';
+import { ScriptedEngine, succeeds } from '../harness/scripted-engine.js';
 import { inParallel } from '../harness/streams.js';
 import { startEnvoy } from '../harness/trio.js';
 
@@ -17,6 +17,11 @@ const withNames = (file: string) => ({
   NODE_OPTIONS: `--import=${new URL('./names.js', import.meta.url)}`,
   LLMGW_TEST_ADDRESSES: file,
 });
+
+async function chat(url: string): Promise<number> {
+  const body = JSON.stringify({ model: 'm', messages: [] });
+  return (await fetch(`${url}/v1/chat/completions`, { method: 'POST', body })).status;
+}
 
 async function prepare() {
   const folder = scratchFolder();
@@ -45,7 +50,7 @@ async function prepare() {
     await expect.poll(() => each('llmgw_peers')).toEqual(pickers.map(() => pickers.length));
     await expect.poll(async () => (await each('llmgw_coordinator')).filter(Boolean)).toEqual([1]);
   };
-  return { folder: folder.path, write, configure, startPicker, expectTeam };
+  return { folder: folder.path, engine, write, configure, startPicker, expectTeam };
 }
 
 test('pickers and Envoy find each other by name over mTLS, and a picker joins when the list is edited', async () => {
@@ -69,10 +74,9 @@ test('pickers and Envoy find each other by name over mTLS, and a picker joins wh
 
   const envoy = await startEnvoy(folder, { pickers: names, tls });
   await forThisTest(envoy.command);
-  const body = JSON.stringify({ model: 'm', messages: [] });
   await expect
     .poll(async () => {
-      expect((await fetch(`${envoy.url}/v1/chat/completions`, { method: 'POST', body })).status).toBe(200);
+      expect(await chat(envoy.url)).toBe(200);
       return (await Promise.all(pickers.map(({ metric }) => metric('llmgw_cache_decision_total')))).every(Boolean);
     })
     .toBe(true);
@@ -135,6 +139,32 @@ test("pickers join and leave as a name's addresses change, and keep the last one
 
   write('addresses.json', hosts.slice(1));
   await expectTeam(pickers.slice(1));
+});
+
+test('a picker that stops keeps its queue, though it has yet to look up the successor that has called it', async () => {
+  const { folder, engine, write, configure, startPicker } = await prepare();
+  const { port } = await freeAddress();
+  const hosts = ['127.0.0.1', '127.0.0.2'];
+  const held = [];
+  engine.metrics = undefined;
+  engine.script = (...given) => held.push(() => succeeds(...given));
+  configure({
+    envoy: { pickers: [`pickers.test:${port}`] },
+    router: { admission: { target_waiting_per_replica: 0.5 } },
+    models: [{ name: 'm', endpoints: [{ url: engine.url, max_concurrency: 1 }] }],
+  });
+  const old = await startPicker(`${hosts[0]}:${port}`, withNames(write('stale.json', hosts.slice(0, 1))));
+  const envoy = await startEnvoy(folder, { pickers: [`${hosts[0]}:${port}`] });
+  await forThisTest(envoy.command);
+  const replies = [chat(envoy.url), chat(envoy.url)];
+  await expect.poll(() => old.metric('llmgw_admission_queue_depth')).toBe(1);
+  await startPicker(`${hosts[1]}:${port}`, withNames(write('fresh.json', hosts)));
+
+  process.kill(old.command.pid, 'SIGTERM');
+  await expect.poll(() => old.command.stderr).toContain('finishing the requests in progress');
+  engine.reset();
+  held[0]();
+  expect(await Promise.all(replies)).toEqual([200, 200]);
 });
 
 test("once one name stands for several pickers, they report the end of Envoy's certificate, which they call with", async () => {
