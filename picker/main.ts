@@ -37,6 +37,7 @@ import { FleetUpdater } from './endpoints/fleet-updater.js';
 import { Fleet } from './endpoints/fleet.js';
 import { Scraper } from './endpoints/scraper.js';
 import { buildSnapshot } from './endpoints/snapshot.js';
+import type { Upstreams } from './endpoints/upstreams.js';
 import { Tokenizer } from './engines/tokenizer.js';
 import { ExtProcService } from './extproc/service.js';
 import { GrpcServer } from './grpc-server.js';
@@ -95,7 +96,6 @@ async function run(options: Options): Promise<void> {
 
   const fleet = new Fleet(buildSnapshot(config), systemClock);
   const discovery = new EndpointDiscovery(log);
-  const updater = new FleetUpdater(fleet, discovery, log);
   const dispatcher = new Dispatcher(fleet, systemClock, Math.random);
   const scraper = new Scraper(fleet, (replica) => dispatcher.replicaChanged(replica), log);
   const team = new Team({
@@ -104,7 +104,13 @@ async function run(options: Options): Promise<void> {
     clock: systemClock,
     seed: randomInt(2 ** 32) | 0,
     onUnanswered: (end) => settlement.settleUnanswered(end),
+    onUpstreams: (ofPeers) => discovery.publishForPeers(ofPeers),
   });
+  const publish = (upstreams: Upstreams): Promise<void> => {
+    team.setUpstreams(upstreams);
+    return discovery.publish(upstreams);
+  };
+  const updater = new FleetUpdater(fleet, publish, log);
   const peers = new Peers({
     team,
     listen: config.picker.listen,
@@ -184,7 +190,6 @@ async function run(options: Options): Promise<void> {
     team,
     isInStep,
     setServing: server.setServing.bind(server),
-    dismissEnvoys: discovery.hangUp.bind(discovery),
     clock: systemClock,
     log,
   });

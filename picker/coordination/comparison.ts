@@ -23,7 +23,7 @@ interface Parts {
 const harms = {
   auth: 'some pickers may serve strangers',
   keys: 'a key may work on only some pickers',
-  models: 'requests may go to engines that Envoy does not know, and get 503',
+  models: 'a model or replica may serve on only some pickers',
   router: "a model's queue and routing change with its coordinator",
   'picker.control': "a picker without it refuses control's keys, and loses the usage that Envoy reports to it",
   'redis.url': 'they count in different places, and each place allows the whole of every limit',

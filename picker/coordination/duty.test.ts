@@ -12,7 +12,6 @@ function start(count: number) {
       team: picker.member.team,
       isInStep: () => picker.isInStep,
       setServing: (isServing) => (picker.isServing = isServing),
-      dismissEnvoys: () => expect(picker.isServing).toBe(false),
       clock,
       log: pino({ enabled: false }),
     }).start();

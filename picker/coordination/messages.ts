@@ -64,7 +64,7 @@ const forCoordinator = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('first-token'), requestId: z.string() }),
   z.object({
     kind: z.literal('outcome'),
-    replica: z.object({ id: z.string(), address: z.string() }).optional(),
+    replica: z.object({ id: z.string(), address: z.string(), url: z.string().optional() }).optional(),
     ending: z.enum(endings),
     keyId: z.string().optional(),
     charge: charge.optional(),
@@ -100,6 +100,8 @@ const forRequester = z.discriminatedUnion('kind', [
     /** With control, if there is one. */
     isInStep: z.boolean(),
     setup: setup.optional(),
+    /** All that it may name to Envoy. */
+    upstreams: z.record(z.string(), z.string()).readonly().optional(),
   }),
   z.object({
     kind: z.literal('demand'),

@@ -89,7 +89,7 @@ export class Requester {
     if (!replica && !charge) return;
     this.coordinatorOf(model).send({
       kind: 'outcome',
-      replica: replica && { id: replica.id, address: replica.address },
+      replica: replica && { id: replica.id, address: replica.address, url: replica.url },
       ending,
       keyId,
       charge,

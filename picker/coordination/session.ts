@@ -52,9 +52,11 @@ export class Session {
         dispatcher.firstToken(message.requestId);
         break;
       case 'outcome': {
-        const replica = message.replica && fleet.replica(message.replica.id);
-        // The id may have passed to another engine since.
-        if (replica?.address === message.replica?.address) replica?.ended(message.ending, message.keyId);
+        const { id = '', address, url } = message.replica ?? {};
+        const replica = fleet.replica(id);
+        // The id may have passed to another engine since. A host's name may have given its picker another address.
+        if (replica && (replica.endpoint.url === url || replica.address === address))
+          replica.ended(message.ending, message.keyId);
         if (message.charge) dispatcher.settle(message.charge, message.usedTokens);
         break;
       }

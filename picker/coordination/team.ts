@@ -3,6 +3,7 @@ import { msUntilTurn } from '../../common/chores.js';
 import type { Clock } from '../../common/clock.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
+import type { Upstreams } from '../endpoints/upstreams.js';
 import { Arrivals } from './arrivals.js';
 import type { Coordinator } from './booking.js';
 import { Line, type Receiver, type Wire } from './line.js';
@@ -17,6 +18,8 @@ interface Parts {
   /** Names this picker, and ranks it for each model. */
   readonly seed: number;
   readonly onUnanswered: (end: UnansweredEnd) => void;
+  /** Told those of all the peers that it reaches, whenever they may have changed. */
+  readonly onUpstreams: (ofPeers: readonly Upstreams[]) => void;
 }
 
 /** What became of a dial. */
@@ -103,6 +106,10 @@ export class Team {
     if (!isDeepStrictEqual(setup, this.#status.setup)) this.#announce({ setup });
   }
 
+  setUpstreams(upstreams: Upstreams): void {
+    if (!isDeepStrictEqual(upstreams, this.#status.upstreams)) this.#announce({ upstreams });
+  }
+
   /** Tells the picker with this seed, if it is another and can be reached. It may be leaving. */
   tellUnanswered(seed: number, end: UnansweredEnd): void {
     [...this.#peers.keys()].find((peer) => peer.seed === seed)?.send({ kind: 'unanswered', end });
@@ -129,14 +136,14 @@ export class Team {
             send: (sent, canWait) => (canWait ? line.sendWithNext(sent) : line.send(sent)),
           };
           this.#peers.set(peer, message);
-          this.#rebalance();
+          this.#peersChanged();
           onContact(message.isAvailable ? 'available' : 'unavailable');
         }
       },
       onClosed: () => {
         // So one brisk beat watches both of a pair's lines.
         if (line.hasFallenSilent) for (const [caller, seed] of this.#callers) if (seed === peer?.seed) caller.closed();
-        if (peer && this.#peers.delete(peer)) this.#rebalance();
+        if (peer && this.#peers.delete(peer)) this.#peersChanged();
       },
     });
     line.send({ kind: 'hello', seed: this.parts.seed });
@@ -194,6 +201,11 @@ export class Team {
   #announce(change: Partial<Omit<Said<'status'>, 'kind' | 'seed'>>): void {
     this.#status = { ...this.#status, ...change };
     for (const line of this.#callers.keys()) line.send(this.#status);
+    this.#rebalance();
+  }
+
+  #peersChanged(): void {
+    this.parts.onUpstreams(this.#statuses.map(({ upstreams = {} }) => upstreams));
     this.#rebalance();
   }
 

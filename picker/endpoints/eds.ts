@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { anyPack } from '@bufbuild/protobuf/wkt';
 import type { ServerDuplexStream } from '@grpc/grpc-js';
@@ -11,6 +12,7 @@ import {
   type DiscoveryResponse,
   DiscoveryResponseSchema,
 } from '../../proto/gen/envoy/service/discovery/v3/discovery_pb.js';
+import { type Upstreams, upstreamsOf } from './upstreams.js';
 
 type Subscription = ServerDuplexStream<DiscoveryRequest, DiscoveryResponse>;
 
@@ -19,10 +21,14 @@ const typeUrl = `type.googleapis.com/${ClusterLoadAssignmentSchema.typeName}`;
 /** An Envoy that is frozen, or that listens to another picker, cannot hold a change back for longer. */
 const acknowledgementLimitMs = 1000;
 
-/** Tells Envoys which addresses are engines. Envoy sends a request to no other, whatever the picker names. */
+/**
+ * Tells Envoys which addresses are engines. Envoy sends a request to no other, whatever a picker names. It asks one picker and
+ * obeys all, so the list has the peers' addresses too: their DNS may answer differently, and their config arrive later.
+ */
 export class EndpointDiscovery {
-  /** With the cluster of each. */
-  #addresses: ReadonlyMap<string, string> = new Map();
+  #own: Upstreams = {};
+  #ofPeers: readonly Upstreams[] = [];
+  #all: Upstreams = {};
   #version = 0;
   /** The version that each Envoy has last accepted. */
   readonly #accepted = new Map<Subscription, number>();
@@ -33,14 +39,17 @@ export class EndpointDiscovery {
   constructor(private readonly log: Logger) {}
 
   /** Resolves once the Envoys can route to all of these. */
-  async publish(addresses: ReadonlyMap<string, string>): Promise<void> {
-    const adds = [...addresses].some(([address, cluster]) => this.#addresses.get(address) !== cluster);
-    const isFirst = this.#version === 0;
-    if (!isFirst && !adds && addresses.size === this.#addresses.size) return;
-    this.#addresses = addresses;
-    this.#version++;
-    for (const subscription of this.#accepted.keys()) subscription.write(this.#response(subscription));
-    if (adds && !isFirst) await this.#acknowledgement();
+  async publish(own: Upstreams): Promise<void> {
+    const adds = Object.entries(own).some(([address, cluster]) => this.#own[address] !== cluster);
+    const isAwaited = adds && this.#version > 0;
+    this.#own = own;
+    this.#announce({ evenIfSame: adds || this.#version === 0 });
+    if (isAwaited) await this.#acknowledgement();
+  }
+
+  publishForPeers(ofPeers: readonly Upstreams[]): void {
+    this.#ofPeers = ofPeers;
+    this.#announce({ evenIfSame: false });
   }
 
   serve(subscription: Subscription): void {
@@ -73,6 +82,14 @@ export class EndpointDiscovery {
     this.#accepted.clear();
   }
 
+  #announce({ evenIfSame }: { evenIfSame: boolean }): void {
+    const all = upstreamsOf([this.#own, ...this.#ofPeers].flatMap((one) => Object.entries(one)));
+    if (!evenIfSame && isDeepStrictEqual(all, this.#all)) return;
+    this.#all = all;
+    this.#version++;
+    for (const subscription of this.#accepted.keys()) subscription.write(this.#response(subscription));
+  }
+
   #acknowledgement(): Promise<void> {
     return new Promise((resolve) => {
       const finish = (): void => {
@@ -90,7 +107,7 @@ export class EndpointDiscovery {
 
   #response(subscription: Subscription): DiscoveryResponse {
     const resources = (this.#wanted.get(subscription) ?? []).map((clusterName) => {
-      const members = [...this.#addresses].flatMap(([address, cluster]) => (cluster === clusterName ? address : []));
+      const members = Object.keys(this.#all).filter((address) => this.#all[address] === clusterName);
       const assignment = { clusterName, endpoints: [{ lbEndpoints: members.map(lbEndpointOf) }] };
       return anyPack(ClusterLoadAssignmentSchema, create(ClusterLoadAssignmentSchema, assignment));
     });

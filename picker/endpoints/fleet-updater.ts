@@ -4,9 +4,9 @@ import { engineCluster, providerCluster } from '../../common/envoy-contract.js';
 import { codeOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import { Serial } from '../../common/serial.js';
-import type { EndpointDiscovery } from './eds.js';
 import type { Fleet } from './fleet.js';
 import type { Snapshot } from './snapshot.js';
+import { type Upstreams, upstreamsOf } from './upstreams.js';
 
 const refreshMs = 5000;
 const lookupLimitMs = 2000;
@@ -16,13 +16,15 @@ const lookupLimitMs = 2000;
  * Envoy, then swap. Old addresses go at a later refresh, once their requests have ended.
  */
 export class FleetUpdater {
-  #addresses = new Map<string, string>();
+  /** By URL. The first of each is the one in use. */
+  #found = new Map<string, readonly string[]>();
   readonly #unresolved = new Set<string>();
   readonly #updates = new Serial();
 
   constructor(
     private readonly fleet: Fleet,
-    private readonly discovery: EndpointDiscovery,
+    /** Resolves once the Envoys can route to these. */
+    private readonly publish: (upstreams: Upstreams) => Promise<void>,
     private readonly log: Logger,
   ) {}
 
@@ -37,22 +39,21 @@ export class FleetUpdater {
 
   async #apply(snapshot: Snapshot): Promise<void> {
     const urls = [...new Set([...snapshot.endpoints.map(({ url }) => url), ...snapshot.upcomingUrls])];
-    const resolved = await Promise.all(urls.map((url) => this.#resolve(url)));
-    this.#addresses = new Map(urls.flatMap((url, i) => (resolved[i] === undefined ? [] : [[url, resolved[i]]])));
+    this.#found = new Map(await Promise.all(urls.map(async (url) => [url, await this.#resolve(url)] as const)));
 
     const inUse = [...this.fleet.replicas, ...this.fleet.retired].flatMap(({ endpoint, address }) =>
       address === undefined ? [] : [[endpoint.url, address] as const],
     );
-    const clusters = new Map<string, string>();
-    for (const [url, address] of [...inUse, ...this.#addresses])
-      if (clusters.get(address) !== providerCluster)
-        clusters.set(address, url.startsWith('https:') ? providerCluster : engineCluster);
-    await this.discovery.publish(clusters);
-    this.fleet.adopt(snapshot, this.#addresses);
+    // A picker that this one cannot reach may be using any of a name's addresses.
+    const found = [...this.#found].flatMap(([url, all]) => all.map((address) => [url, address] as const));
+    await this.publish(upstreamsOf([...inUse, ...found].map(([url, address]) => [address, clusterOf(url)])));
+    const chosen = [...this.#found].flatMap(([url, [first]]) => (first === undefined ? [] : [[url, first] as const]));
+    this.fleet.adopt(snapshot, new Map(chosen));
   }
 
-  /** While DNS fails or hangs, an engine keeps the address that it had. */
-  async #resolve(url: string): Promise<string | undefined> {
+  /** While DNS fails or hangs, an engine keeps the addresses that it had. */
+  async #resolve(url: string): Promise<readonly string[]> {
+    const earlier = this.#found.get(url) ?? [];
     const { host, port } = addressOfUrl(url);
     let timer: NodeJS.Timeout | undefined;
     try {
@@ -60,15 +61,19 @@ export class FleetUpdater {
       const found = await Promise.race([lookup(host, { all: true, order: 'ipv4first' }), timeout]);
       const addresses = found.map(({ address }) => formatAddress({ host: address, port }));
       this.#unresolved.delete(url);
-      return addresses.find((address) => address === this.#addresses.get(url)) ?? addresses[0];
+      return addresses.toSorted((a, b) => Number(b === earlier[0]) - Number(a === earlier[0]));
     } catch (error) {
       if (!this.#unresolved.has(url)) {
         this.log.warn({ url, cause: codeOf(error) ?? 'timeout' }, "cannot resolve an engine's host name");
       }
       this.#unresolved.add(url);
-      return this.#addresses.get(url);
+      return earlier;
     } finally {
       clearTimeout(timer);
     }
   }
+}
+
+function clusterOf(url: string): string {
+  return url.startsWith('https:') ? providerCluster : engineCluster;
 }

@@ -281,10 +281,11 @@ export class Passage {
     this.#cancelTimer = undefined;
     const bill = billFor(fleet.snapshot, granted, decision, handover ? { isPrefilled: true } : {});
     const billing = { bill, prefillCachedTokens: handover?.cachedTokens, charge: decision.charge };
-    const replicas = decision.replicas.map(({ endpoint: { id, pool, engine }, address = '' }) => ({
+    const replicas = decision.replicas.map(({ endpoint: { id, pool, url, engine }, address = '' }) => ({
       id,
       pool,
       address,
+      url,
       engine,
     }));
     const dispatch = { replicas, ...billing };

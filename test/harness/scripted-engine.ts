@@ -67,9 +67,9 @@ export class ScriptedEngine {
     await this.script(response, received);
   };
 
-  static async start(host = '127.0.0.1', tls?: { cert: string; key: string }): Promise<ScriptedEngine> {
+  static async start(host = '127.0.0.1', tls?: { cert: string; key: string }, port = 0): Promise<ScriptedEngine> {
     const engine = new ScriptedEngine(tls);
-    await once(engine.#server.listen(0, host), 'listening');
+    await once(engine.#server.listen(port, host), 'listening');
     engine.url = `http://${host}:${(engine.#server.address() as AddressInfo).port}`;
     return engine;
   }

@@ -15,7 +15,7 @@ export class Member extends VirtualPicker {
     super(...given);
     const { fleet, dispatcher, clock } = this;
     const onUnanswered = (end: UnansweredEnd): void => this.onUnanswered?.(end);
-    this.team = new Team({ fleet, dispatcher, clock, seed: mix(given[2]), onUnanswered });
+    this.team = new Team({ fleet, dispatcher, clock, seed: mix(given[2]), onUnanswered, onUpstreams: () => undefined });
   }
 }
 

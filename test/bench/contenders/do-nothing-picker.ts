@@ -36,7 +36,7 @@ function exchange(stream: ServerDuplexStream<ProcessingRequest, Buffer>): void {
 }
 
 const discovery = new EndpointDiscovery(createLogger('picker'));
-await discovery.publish(new Map(addressesByModel.flat().map((address) => [address, engineCluster])));
+await discovery.publish(Object.fromEntries(addressesByModel.flat().map((address) => [address, engineCluster])));
 const ignore = (stream: ServerReadableStream<unknown, unknown>): void => void stream.resume();
 const server = new GrpcServer(config, {
   process: exchange,
