@@ -104,6 +104,7 @@ async function run(options: Options): Promise<void> {
     clock: systemClock,
     seed: randomInt(2 ** 32) | 0,
     onUnanswered: (end) => settlement.settleUnanswered(end),
+    onUsed: (requestId, used) => tenants.parts.limiter.settleOwn(requestId, used),
     onUpstreams: (ofPeers) => discovery.publishForPeers(ofPeers),
   });
   const publish = (upstreams: Upstreams): Promise<void> => {

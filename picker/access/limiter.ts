@@ -22,6 +22,8 @@ export interface Grant {
   readonly headers: Readonly<Record<string, string>>;
   /** Whether there is a reservation to settle. */
   readonly isHeld: boolean;
+  /** Then this picker's own count must hear what was used, wherever Envoy reports it: an outage of Redis starts from that count. */
+  readonly limitsTokens?: boolean;
 }
 
 interface Hold {
@@ -83,7 +85,8 @@ export class Limiter {
     if (!offer) return limitRefusal(verdict, claim, caller);
 
     this.#holds.set(requestId, { claim, tightScopes: tightScopes(verdict, tokens, offer.costMicros) });
-    return { kind: 'grant', epochMs, models: offer.models, headers: rateLimitHeaders(verdict, claim), isHeld: true };
+    const [headers, limitsTokens] = [rateLimitHeaders(verdict, claim), meters.some(({ tpm }) => tpm !== undefined)];
+    return { kind: 'grant', epochMs, models: offer.models, headers, isHeld: true, limitsTokens };
   }
 
   dispatched(requestId: string, estimateMicros: bigint): void {
@@ -119,6 +122,12 @@ export class Limiter {
     this.#holds.delete(id.requestId);
     this.counters.settle(id, used);
     hold?.onSettled?.();
+  }
+
+  /** Another picker has had Envoy's entry for a request that this one admitted. */
+  settleOwn(requestId: string, used: Used): void {
+    const hold = this.#holds.get(requestId);
+    if (hold) this.settle(hold.claim, used);
   }
 
   /** For a picker that stops. What it still has waiting will never be dispatched. */

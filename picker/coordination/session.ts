@@ -16,7 +16,7 @@ export class Session {
   ) {}
 
   /** It takes any ticket, whichever picker it thinks should coordinate that model. */
-  receive(message: Exclude<ToCoordinator, Said<'unanswered'>>): void {
+  receive(message: Exclude<ToCoordinator, Said<'unanswered' | 'used'>>): void {
     const { fleet, dispatcher } = this;
     switch (message.kind) {
       case 'handover':

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { msUntilTurn } from '../../common/chores.js';
 import type { Clock } from '../../common/clock.js';
+import type { Used } from '../access/counters/counters.js';
 import type { Dispatcher } from '../admission/dispatcher.js';
 import type { Fleet } from '../endpoints/fleet.js';
 import type { Upstreams } from '../endpoints/upstreams.js';
@@ -18,6 +19,7 @@ interface Parts {
   /** Names this picker, and ranks it for each model. */
   readonly seed: number;
   readonly onUnanswered: (end: UnansweredEnd) => void;
+  readonly onUsed: (requestId: string, used: Used) => void;
   /** Told those of all the peers that it reaches, whenever they may have changed. */
   readonly onUpstreams: (ofPeers: readonly Upstreams[]) => void;
 }
@@ -112,7 +114,12 @@ export class Team {
 
   /** Tells the picker with this seed, if it is another and can be reached. It may be leaving. */
   tellUnanswered(seed: number, end: UnansweredEnd): void {
-    [...this.#peers.keys()].find((peer) => peer.seed === seed)?.send({ kind: 'unanswered', end });
+    this.#peerWith(seed)?.send({ kind: 'unanswered', end });
+  }
+
+  /** In the same way, but in no hurry. */
+  tellUsed(seed: number, requestId: string, { tokens, costMicros }: Used): void {
+    this.#peerWith(seed)?.send({ kind: 'used', requestId, tokens, costMicros: `${costMicros}` }, true);
   }
 
   /** Call after a new snapshot. */
@@ -185,12 +192,18 @@ export class Team {
       this.#arrivals.heard(model, sender);
     }
     if (message.kind === 'unanswered') this.parts.onUnanswered(message.end);
+    else if (message.kind === 'used')
+      this.parts.onUsed(message.requestId, { tokens: message.tokens, costMicros: BigInt(message.costMicros) });
     else session.receive(message);
   }
 
   #hear(message: ToRequester): void {
     if (message.kind === 'demand') this.parts.dispatcher.learn(message.peaks);
     else if (message.kind === 'dispatch' || message.kind === 'rejection') this.requester.receive(message);
+  }
+
+  #peerWith(seed: number): Coordinator | undefined {
+    return [...this.#peers.keys()].find((peer) => peer.seed === seed);
   }
 
   /** One for each peer, though it may be reached at several addresses. */

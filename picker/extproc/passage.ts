@@ -275,11 +275,14 @@ export class Passage {
   }
 
   #dispatch(decision: Assignment, granted: Granted, handover?: Handover): Step {
-    const [{ fleet, accounting }, { grant, request }] = [this.parts, granted];
+    const [{ fleet, requester, accounting }, { grant, request }] = [this.parts, granted];
     // Its closure would keep the body alive for as long as the stream runs.
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    const bill = billFor(fleet.snapshot, granted, decision, handover ? { isPrefilled: true } : {});
+    const bill = billFor(fleet.snapshot, granted, decision, {
+      isPrefilled: handover && true,
+      admittedBy: grant.limitsTokens ? requester.seed : undefined,
+    });
     const billing = { bill, prefillCachedTokens: handover?.cachedTokens, charge: decision.charge };
     const replicas = decision.replicas.map(({ endpoint: { id, pool, url, engine }, address = '' }) => ({
       id,

@@ -90,7 +90,7 @@ export function billFor(
   { models }: Snapshot,
   { api, caller, model, request, band, grant: { epochMs, isHeld } }: Granted,
   { replicas, cacheDecision }: Assignment,
-  { isPrefilled }: Pick<Bill, 'isPrefilled'>,
+  { isPrefilled, admittedBy }: Pick<Bill, 'isPrefilled' | 'admittedBy'>,
 ): Bill {
   const served = (model.base === undefined && models.get(replicas[0].endpoint.model)) || model;
   return {
@@ -106,6 +106,7 @@ export function billFor(
     batch: request.batch,
     llamaCppBatch: request.llamaCppBatch,
     isHeld,
+    admittedBy,
     isStreamed: request.streamed,
     isPrefilled,
   };

@@ -1,4 +1,5 @@
 import type { UsageRecord } from '../../common/usage-record.js';
+import type { Used } from '../access/counters/counters.js';
 import type { Limiter } from '../access/limiter.js';
 import { costMicrosOf } from '../access/price.js';
 import { usageOfUnsent } from './charged-tokens.js';
@@ -58,16 +59,17 @@ export class Accounting {
     return { ...outcome, model: bill.servedModel, band: bill.band, queueMs, bill, charge, usage };
   }
 
-  settle(outcome: Outcome): void {
+  /** Returns what the request has used, if it had a bill. */
+  settle(outcome: Outcome): Used | undefined {
     const { requestId, replica, bill, usage } = outcome;
     this.#recent.delete(requestId);
-    if (!bill) return;
+    if (!bill) return undefined;
 
     const { promptTokens = 0, completionTokens = 0, cachedTokens = 0, estimated = false } = usage ?? {};
     const costMicros = costMicrosOf(bill.price, { promptTokens, completionTokens, cachedTokens });
     const record = recordOf(requestId, bill);
-    if (bill.isHeld)
-      this.limiter.settle({ requestId, orgId: record.org_id }, { tokens: promptTokens + completionTokens, costMicros });
+    const used = { tokens: promptTokens + completionTokens, costMicros };
+    if (bill.isHeld) this.limiter.settle({ requestId, orgId: record.org_id }, used);
     this.spool?.append({
       is_final: true,
       ...record,
@@ -87,6 +89,7 @@ export class Accounting {
       cost_micros: String(costMicros),
       replaces_micros: String(costMicrosOf(bill.price, { promptTokens: bill.promptTokens })),
     });
+    return used;
   }
 }
 

@@ -20,6 +20,8 @@ const bill = z.object({
   /** Replaces `batch` on llama.cpp, which obeys `n_cmpl`. */
   llamaCppBatch: batch.optional(),
   isHeld: z.boolean(),
+  /** The seed of the picker that admitted it, if that wants to hear what it used. */
+  admittedBy: z.number().optional(),
   isStreamed: z.boolean().optional(),
   /** The picker has had a replica read the prompt. */
   isPrefilled: z.boolean().optional(),

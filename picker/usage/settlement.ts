@@ -56,7 +56,8 @@ export class Settlement {
   #account(reported: Outcome): Outcome {
     const { team, accounting } = this.parts;
     const outcome = accounting.recall(reported);
-    accounting.settle(outcome);
+    const [used, admittedBy] = [accounting.settle(outcome), outcome.bill?.admittedBy];
+    if (used && admittedBy !== undefined) team.tellUsed(admittedBy, outcome.requestId, used);
     team.requester.report(outcome);
     return outcome;
   }

@@ -6,6 +6,8 @@ import { toCoordinator, toRequester, type UnansweredEnd } from '../../picker/coo
 import { Team } from '../../picker/coordination/team.js';
 import { VirtualPicker } from './virtual-picker.js';
 
+const ignore = (): void => undefined;
+
 export class Member extends VirtualPicker {
   readonly team: Team;
   isAlive = true;
@@ -15,7 +17,7 @@ export class Member extends VirtualPicker {
     super(...given);
     const { fleet, dispatcher, clock } = this;
     const onUnanswered = (end: UnansweredEnd): void => this.onUnanswered?.(end);
-    this.team = new Team({ fleet, dispatcher, clock, seed: mix(given[2]), onUnanswered, onUpstreams: () => undefined });
+    this.team = new Team({ fleet, dispatcher, clock, seed: mix(given[2]), onUnanswered, onUsed: ignore, onUpstreams: ignore });
   }
 }
 

@@ -186,6 +186,21 @@ test('three pickers allow one key 6,000 tokens a minute in all, and without Redi
   expect(await stack.metric('llmgw_redis_up')).toEqual([0, 0, 0]);
 });
 
+test("a picker's share counts the tokens that were used, not those reserved, wherever Envoy reports them", async () => {
+  const { redis, stack, admin, send, me } = await start({ pickers: 3, redisOptions: { timeout: '3s' } });
+  await expect.poll(() => stack.metric('llmgw_peers')).toEqual([3, 3, 3]);
+  engine.script = json(200, { usage: { prompt_tokens: 5, completion_tokens: 5 } });
+  const key = await admin.createKey({ tpm: 60_000 });
+  const generous = { max_tokens: 1895 };
+  expect(await send(30, key, generous)).toEqual({ served: 30 });
+  await redis.kill();
+  // Whichever picker answers, it has corrected its ten.
+  await expect
+    .poll(async () => Math.max(...(await inParallel({ count: 6, width: 1 }, async () => (await me(key)).tpm.used))))
+    .toBeLessThanOrEqual(300);
+  expect(await send(9, key, generous)).toEqual({ served: 9 });
+});
+
 test('with neither Redis nor control, two pickers together keep within a budget, and call no request too large for it', async () => {
   const { redis, stack, admin, send } = await start({ pickers: 2 });
   const [key, unspent] = [await admin.createKey({ budget: 400 }), await admin.createKey({ budget: 1000 })];
