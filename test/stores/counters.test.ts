@@ -253,6 +253,14 @@ describe.each(servers)('in %s alone', (kind) => {
   });
 });
 
+test('places whose holds Redis has evicted are freed when they are needed, and no others', async () => {
+  const { orgId, reserve } = setUp('Redis');
+  const key = [{ scopeId: 'k', concurrency: 1 }];
+  await reserve(key);
+  expect(redis.call('del', `llmgw:{${orgId}}:holds`)).toBe('1');
+  expect([(await reserve(key)).ok, (await reserve(key)).ok]).toEqual([true, false]);
+});
+
 test('every key expires, and every node of the cluster has some', () => {
   const withoutExpiry =
     "local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do if redis.call('PTTL', key) == -1 then n = n + 1 end end return n";

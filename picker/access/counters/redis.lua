@@ -149,6 +149,12 @@ local function occupy(part, id)
   redis.call('PEXPIRE', part.running, KEEP_HOLDS_MS)
 end
 
+-- A place is freed through its hold, so if Redis has evicted the holds, nothing else would ever free it.
+local function free_orphan(running)
+  local id = redis.call('SRANDMEMBER', running)
+  return id and redis.call('HEXISTS', holds, id) == 0 and redis.call('SREM', running, id) == 1
+end
+
 local function read(meter)
   local scope = { requests = 0, tokens = 0, running = 0, used = '0', wait = 0, fits = true, part = {} }
   local part = scope.part
@@ -175,6 +181,9 @@ local function read(meter)
   if meter.concurrency then
     part.running = key_of('running', meter.scopeId)
     scope.running = redis.call('SCARD', part.running)
+    while scope.running >= meter.concurrency and free_orphan(part.running) do
+      scope.running = scope.running - 1
+    end
     scope.fits = scope.fits and scope.running < meter.concurrency
   end
 
