@@ -1,10 +1,10 @@
 import { groupBy } from '../../common/group-by.js';
-import { Serial } from '../../common/serial.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Deployments } from '../catalog/deployments.js';
 import { AdminError } from '../errors.js';
 import type { Inventory } from '../fleet/inventory.js';
 import { replicasByModel } from '../fleet/replica.js';
+import { Changes } from '../store/changes.js';
 import type { Store, Tables } from '../store/store.js';
 import { versionOf } from './engine-client.js';
 import { type SavedProfile, savedProfile } from './measurement.js';
@@ -37,15 +37,22 @@ export class CapacityProfiles {
   #saved: readonly Saved[] = [];
   /** By replica. */
   #versions = new Map<string, { version?: string | undefined; askedAtMs: number }>();
-  readonly #writes = new Serial();
+  readonly #changes: Changes;
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Parts) {
+    this.#changes = new Changes(parts.store);
+  }
 
   /** At the start, and after any change to the table. */
   async load(): Promise<void> {
     const rows = await this.parts.store.tables.fleet.capacityProfiles();
     this.#saved = rows.map(({ model, profile, record }) => ({ model, profile, saved: savedProfile.parse(record) }));
     this.review();
+  }
+
+  /** Call it in every round. */
+  catchUp(): Promise<void> {
+    return this.#changes.catchUp();
   }
 
   subjectsOf(name: string): Subject[] {
@@ -105,14 +112,13 @@ export class CapacityProfiles {
       if (this.#saved.some((one) => one.saved === saved))
         await this.parts.store.write(({ fleet }) => fleet.saveCapacityProfile(model, profile, saved));
     };
-    this.#writes.run(keep).catch(() => undefined);
+    this.#changes.inTurn(keep).catch(() => undefined);
   }
 
-  #write(change: (tables: Tables) => Promise<void>): Promise<void> {
-    return this.#writes.run(async () => {
-      await this.parts.store.write(change);
-      await this.load();
-    });
+  /** Reading the table again is right whether or not the change was stored. */
+  #write(write: (tables: Tables) => Promise<void>): Promise<void> {
+    const change = { write, isStored: () => Promise.resolve(true), adopt: () => this.load() };
+    return this.#changes.inTurn(() => this.#changes.commit(change));
   }
 
   #stalenessOf(saved: SavedProfile, subject: Subject | undefined): string | undefined {

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../../common/config/schema.js';
 import type { Logger } from '../../common/logging.js';
-import { Serial } from '../../common/serial.js';
 import { AdminError } from '../errors.js';
 import type { Goal } from '../reconcile/world.js';
-import type { Store } from '../store/store.js';
+import { Changes } from '../store/changes.js';
+import type { Store, Tables } from '../store/store.js';
 import { checkApplied } from './applied.js';
 import type { Catalog } from './catalog.js';
 import { blank, type Deployment, deployment, digestOfEntry, fallbackOf, lastProven, restoring } from './deployment.js';
@@ -29,21 +29,25 @@ export class Deployments {
   goals: readonly Goal[] = [];
   #records: Records = new Map();
   #followed: Config | undefined;
-  readonly #turns = new Serial();
+  readonly #changes: Changes;
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Parts) {
+    this.#changes = new Changes(parts.store);
+  }
 
   /** At the start, and after a restore. */
   async load(): Promise<void> {
-    await this.#turns.run(async () => {
+    await this.#changes.inTurn(async () => {
       const rows = await this.parts.store.tables.fleet.deployments();
       this.#records = new Map(rows.map(({ model, record }) => [model, deployment.parse(record)]));
       this.#followed = undefined;
     });
-    await this.followFile();
+    await this.catchUp();
   }
 
-  async followFile(): Promise<void> {
+  /** Call it in every round. */
+  async catchUp(): Promise<void> {
+    await this.#changes.catchUp();
     if (this.#followed !== this.parts.catalog.config)
       await this.#edit({ actor: 'config', action: 'model.update' }, () => undefined);
   }
@@ -152,8 +156,8 @@ export class Deployments {
   }
 
   #edit({ actor, action, dryRun }: Edit, change: (records: Records) => void): Promise<Outcome[]> {
-    const { store, catalog, onRevision, log } = this.parts;
-    return this.#turns.run(async () => {
+    const { catalog, onRevision, log } = this.parts;
+    return this.#changes.inTurn(async () => {
       const [config, before, draft] = [catalog.config, this.#records, new Map(this.#records)];
       change(draft);
       const { records, applied, goals } = settled(draft, config);
@@ -165,18 +169,28 @@ export class Deployments {
       );
       if (dryRun) return outcomes;
 
-      if (changed.length > 0) {
-        await store.write(async ({ fleet, audit }) => {
-          for (const name of changed) await fleet.saveDeployment(name, records.get(name));
-          await audit.add(outcomes.map(({ model, fields }) => ({ actor, action, target: model, details: fields })));
-        });
-      }
-      [this.#records, this.#followed, this.goals, catalog.applied] = [records, config, goals, applied];
-      for (const { model, fields } of outcomes) {
-        log.info({ model, actor, ...fields }, 'a model has changed');
-        if (fields.revision) onRevision(model);
-      }
+      const write = async ({ fleet, audit }: Tables): Promise<void> => {
+        for (const name of changed) await fleet.saveDeployment(name, records.get(name));
+        await audit.add(outcomes.map(({ model, fields }) => ({ actor, action, target: model, details: fields })));
+      };
+      const adopt = (): void => {
+        [this.#records, this.#followed, this.goals, catalog.applied] = [records, config, goals, applied];
+        for (const { model, fields } of outcomes) {
+          log.info({ model, actor, ...fields }, 'a model has changed');
+          if (fields.revision) onRevision(model);
+        }
+      };
+      if (changed.length === 0) adopt();
+      else await this.#changes.commit({ write, adopt, isStored: (tables) => areStored(tables, changed, records) });
       return outcomes;
     });
   }
+}
+
+/** Records are compared as JSON, which drops what is undefined. */
+async function areStored({ fleet }: Tables, names: readonly string[], records: Records): Promise<boolean> {
+  const stored = new Map((await fleet.deployments()).map(({ model, record }) => [model, record]));
+  return names.every((name) =>
+    isDeepStrictEqual(stored.get(name) ?? null, JSON.parse(JSON.stringify(records.get(name) ?? null))),
+  );
 }

@@ -1,6 +1,6 @@
-import { Serial } from '../../common/serial.js';
 import { suggest } from '../../common/suggest.js';
 import { AdminError } from '../errors.js';
+import { Changes } from '../store/changes.js';
 import type { NodeRow } from '../store/fleet.js';
 import type { Store } from '../store/store.js';
 import { LiveNode } from './live-node.js';
@@ -23,13 +23,15 @@ export class Inventory {
   #revokedKeys = new Set<string>();
   /** The nodes of those that have been seen since the last write. */
   readonly #newKeys = new Map<string, string>();
-  readonly #writes = new Serial();
+  readonly #changes: Changes;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Store) {
+    this.#changes = new Changes(store);
+  }
 
   /** At the start, and after a restore. */
   load(): Promise<void> {
-    return this.#writes.run(async () => {
+    return this.#changes.inTurn(async () => {
       const rows = await this.store.tables.fleet.nodes();
       this.#revokedKeys = await this.store.tables.fleet.revokedKeys();
       this.#stored = new Map();
@@ -79,7 +81,7 @@ export class Inventory {
 
   /** Stores what has changed. */
   flush(): Promise<void> {
-    return this.#writes.run(async () => {
+    return this.#changes.inTurn(async () => {
       await this.#storeKeys();
       for (const row of this.isBlank ? [] : this.nodes.map(rowOf)) {
         if (this.#stored.get(row.id) === JSON.stringify(row)) continue;
@@ -90,35 +92,48 @@ export class Inventory {
   }
 
   setIntent(actor: string, id: string, intent: Intent): Promise<LiveNode> {
-    return this.#writes.run(async () => {
+    return this.#changes.inTurn(async () => {
       const node = this.find(id);
-      await this.store.write(async ({ fleet, audit }) => {
-        await fleet.saveNode({ ...rowOf(node), intent });
-        await audit.add([
-          { actor, action: auditedAs[intent], target: id, details: { intent: { from: node.intent, to: intent } } },
-        ]);
+      await this.#changes.commit({
+        async write({ fleet, audit }) {
+          await fleet.saveNode({ ...rowOf(node), intent });
+          await audit.add([
+            { actor, action: auditedAs[intent], target: id, details: { intent: { from: node.intent, to: intent } } },
+          ]);
+        },
+        isStored: async ({ fleet }) => (await fleet.nodes()).some((row) => row.id === id && row.intent === intent),
+        adopt() {
+          node.intent = intent;
+          if (intent === 'active') node.quarantine.lift();
+        },
       });
-      node.intent = intent;
-      if (intent === 'active') node.quarantine.lift();
       return node;
     });
   }
 
   /** It also takes a node that has only been invited. */
   remove(actor: string, id: string): Promise<void> {
-    return this.#writes.run(async () => {
+    return this.#changes.inTurn(async () => {
       const node = this.#nodes.get(id);
       if (node?.presence === 'connected' && node.shards.length > 0)
         throw new AdminError('conflict', `${id} still runs replicas; first \`llmgw-ctl drain ${id}\``);
       await this.#storeKeys();
-      this.#revokedKeys = await this.store.write(async ({ fleet, audit }) => {
-        if (!(await fleet.removeNode(id))) this.find(id);
-        await audit.add([{ actor, action: 'node.remove', target: id }]);
-        return fleet.revokedKeys();
+      await this.#changes.commit({
+        write: async ({ fleet, audit }) => {
+          if (!(await fleet.removeNode(id))) this.find(id);
+          await audit.add([{ actor, action: 'node.remove', target: id }]);
+          return fleet.revokedKeys();
+        },
+        isStored: async ({ fleet }, revoked) =>
+          (await fleet.nodes()).every((row) => row.id !== id) && (await fleet.revokedKeys()).size >= revoked.size,
+        adopt: (revoked) => {
+          const session = this.#nodes.get(id)?.session;
+          this.#revokedKeys = revoked;
+          this.#nodes.delete(id);
+          this.#stored.delete(id);
+          session?.close();
+        },
       });
-      this.#nodes.delete(id);
-      this.#stored.delete(id);
-      node?.session?.close();
     });
   }
 

@@ -114,7 +114,7 @@ export class Reconciler {
   async #round(defragFor: ReadonlySet<string>): Promise<void> {
     const { catalog, inventory, deployments, profiles, watch, isStoreUp, log } = this.parts;
     try {
-      if (isStoreUp()) await Promise.all([deployments.followFile(), inventory.flush()]);
+      if (isStoreUp()) await Promise.all([deployments.catchUp(), profiles.catchUp(), inventory.flush()]);
       this.#hasWritten = true;
     } catch (error) {
       if (this.#hasWritten) log.error({ cause: messageOf(error) }, "cannot store the fleet's changes");

@@ -1,0 +1,102 @@
+// The connection to PostgreSQL breaks in a commit. The leader's memory must end up as a successor would load it.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { pino } from 'pino';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { parseConfig } from '../../common/config/load.js';
+import { packagePath } from '../../common/package.js';
+import { CapacityProfiles } from '../../control/capacity/capacity-profiles.js';
+import { Catalog } from '../../control/catalog/catalog.js';
+import { Deployments } from '../../control/catalog/deployments.js';
+import { Inventory } from '../../control/fleet/inventory.js';
+import { Store } from '../../control/store/store.js';
+import { Postgres } from '../harness/postgres.js';
+
+let postgres: Postgres;
+beforeAll(async () => void (postgres = await Postgres.start()));
+afterAll(() => postgres.stop());
+
+/** A relay that hangs up at the next commit once it is told to, before or after the server has run it. */
+async function startRelay(target: string) {
+  const url = new URL(target);
+  const port = Number(url.port);
+  let next: { isStored: boolean } | undefined;
+  const relay = createServer((client) => {
+    const server = connect(port, '127.0.0.1');
+    const hangUp = () => [client, server].forEach((socket) => socket.destroy());
+    for (const socket of [client, server]) socket.on('error', hangUp).on('close', hangUp);
+    let isDoomed = false;
+    server.on('data', (bytes) => (isDoomed ? hangUp() : client.write(bytes)));
+    client.on('data', (bytes) => {
+      const fault = bytes.includes('commit\0') ? next : undefined;
+      if (fault) [isDoomed, next] = [true, undefined];
+      if (fault?.isStored === false) hangUp();
+      else server.write(bytes);
+    });
+  });
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void relay.close());
+  url.port = `${relay.address().port}`;
+  return { url: url.href, breakNextCommit: (isStored: boolean) => (next = { isStored }) };
+}
+
+async function lead(store: Store) {
+  const catalog = new Catalog(parseConfig('', 'models: [{ name: other, profiles: [{ name: p, engine: sim }] }]').config);
+  const deployments = new Deployments({ store, catalog, onRevision: () => {}, log: pino({ enabled: false }) });
+  const inventory = new Inventory(store);
+  const profiles = new CapacityProfiles({ store, catalog, deployments, inventory });
+  for (const part of [inventory, deployments, profiles]) await part.load();
+  return {
+    deployments,
+    inventory,
+    profiles,
+    round: () => Promise.all([deployments.catchUp(), profiles.catchUp(), inventory.flush()]),
+    view: () => ({
+      replicas: Object.fromEntries(deployments.goals.map(({ model, replicas }) => [model, replicas])),
+      intent: inventory.get('gpu-x')?.intent,
+      isRevoked: inventory.isRevoked('its key'),
+      profiles: profiles.all.length,
+    }),
+  };
+}
+
+async function start() {
+  const relay = await startRelay(await postgres.createDatabase());
+  const store = await Store.open({ url: relay.url });
+  onTestFinished(() => store.close());
+  const backup = readFileSync(packagePath('test/fixtures/formats/backup-4.jsonl'), 'utf8').trimEnd().split('\n');
+  await store.write(({ backups }) => backups.load(backup));
+  await store.tables.fleet.saveNode({ id: 'gpu-x', intent: 'active', is_lost: false });
+  await store.tables.fleet.addKey('its key', 'gpu-x');
+  const leader = await lead(store);
+  await leader.round();
+  return { ...relay, leader, successor: () => lead(store) };
+}
+
+describe.each([true, false])('when a commit gets no reply (stored: %s)', (isStored) => {
+  test.each([
+    ['scale', ({ deployments }) => deployments.scale('ops', 'other', { replicas: 0 })],
+    ['models delete', ({ deployments }) => deployments.remove('ops', 'm')],
+    ['drain', ({ inventory }) => inventory.setIntent('ops', 'gpu-x', 'draining')],
+    ['nodes remove', ({ inventory }) => inventory.remove('ops', 'gpu-x')],
+    ['capacity forget', ({ profiles }) => profiles.forget('ops', 'm', undefined)],
+  ])('`%s` counts from the next round only if it was stored', async (_, change) => {
+    const { leader, successor, breakNextCommit } = await start();
+    const before = leader.view();
+    breakNextCommit(isStored);
+    await expect(change(leader)).rejects.toThrow('cannot reach the database');
+    await leader.round();
+    expect(leader.view()).toEqual((await successor()).view());
+    (isStored ? expect(leader.view()).not : expect(leader.view())).toEqual(before);
+  });
+
+  test('a change back to the old value is stored, even before any round', async () => {
+    const { leader, successor, breakNextCommit } = await start();
+    await leader.deployments.scale('ops', 'other', { replicas: 3 });
+    breakNextCommit(isStored);
+    await expect(leader.deployments.scale('ops', 'other', { replicas: 0 })).rejects.toThrow('cannot reach');
+    await leader.deployments.scale('ops', 'other', { replicas: 3 });
+    expect((await successor()).view().replicas.other).toBe(3);
+  });
+});
