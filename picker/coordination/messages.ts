@@ -84,7 +84,12 @@ const forCoordinator = z.discriminatedUnion('kind', [
     }),
   }),
   /** What a request used that the receiver admitted. This too goes only to a picker whose note asked for it. */
-  z.object({ kind: z.literal('used'), requestId: z.string(), tokens: z.number(), costMicros: z.string().regex(/^\d+$/) }),
+  z.object({
+    kind: z.literal('used'),
+    requestId: z.string(),
+    tokens: z.number(),
+    costMicros: z.string().regex(/^\d+$/),
+  }),
 ]);
 
 /** How a picker is set up, with a short text for each setting that pickers must agree on. */

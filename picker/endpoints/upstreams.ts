@@ -6,6 +6,7 @@ export type Upstreams = Readonly<Record<string, string>>;
 /** An address that is claimed for both clusters is a provider's, so that its key cannot leave in the clear. */
 export function upstreamsOf(claims: Iterable<readonly [address: string, cluster: string]>): Upstreams {
   const clusters = new Map<string, string>();
-  for (const [address, cluster] of claims) if (clusters.get(address) !== providerCluster) clusters.set(address, cluster);
+  for (const [address, cluster] of claims)
+    if (clusters.get(address) !== providerCluster) clusters.set(address, cluster);
   return Object.fromEntries(clusters);
 }

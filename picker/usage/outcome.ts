@@ -18,7 +18,8 @@ export interface Outcome {
   readonly model: string | undefined;
   readonly band: string | undefined;
   /** The last that Envoy tried. */
-  readonly replica: { readonly id: string; readonly pool: string; readonly address: string; readonly url?: string } | undefined;
+  readonly replica:
+    { readonly id: string; readonly pool: string; readonly address: string; readonly url?: string } | undefined;
   readonly attempts: number;
   /** As the client saw it; 499 if it left before there was one. */
   readonly status: number;

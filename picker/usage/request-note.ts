@@ -45,7 +45,13 @@ const schema = z.object({
       prefillCachedTokens: z.number().optional(),
       charge: z.object({ lane: z.string(), tenant: z.string(), tokens: z.number() }).optional(),
       replicas: z.array(
-        z.object({ id: z.string(), pool: z.string(), address: z.string(), url: z.string().optional(), engine: z.string().optional() }),
+        z.object({
+          id: z.string(),
+          pool: z.string(),
+          address: z.string(),
+          url: z.string().optional(),
+          engine: z.string().optional(),
+        }),
       ),
     })
     .optional(),

@@ -17,7 +17,15 @@ export class Member extends VirtualPicker {
     super(...given);
     const { fleet, dispatcher, clock } = this;
     const onUnanswered = (end: UnansweredEnd): void => this.onUnanswered?.(end);
-    this.team = new Team({ fleet, dispatcher, clock, seed: mix(given[2]), onUnanswered, onUsed: ignore, onUpstreams: ignore });
+    this.team = new Team({
+      fleet,
+      dispatcher,
+      clock,
+      seed: mix(given[2]),
+      onUnanswered,
+      onUsed: ignore,
+      onUpstreams: ignore,
+    });
   }
 }
 

@@ -26,7 +26,14 @@ async function start({ answers, arePeers, router = {} }) {
 
 test.each([
   { name: 'peers that get different addresses', answers: [[x], [y]], arePeers: true },
-  { name: 'pickers that do not reach each other, and get them in different orders', answers: [[x, y], [y, x]], arePeers: false },
+  {
+    name: 'pickers that do not reach each other, and get them in different orders',
+    answers: [
+      [x, y],
+      [y, x],
+    ],
+    arePeers: false,
+  },
 ])('$name: each reaches the engine', async (given) => {
   const { engines, url } = await start(given);
   const statuses = new Set();
@@ -43,5 +50,7 @@ test("the coordinator's breaker counts the failures at a peer's address too", as
 
   for (const engine of engines) engine.script = json(500, { error: { message: 'broken' } });
   expect(await inParallel({ count: 4, width: 1 }, () => chat(url))).toEqual([500, 500, 500, 500]);
-  await expect.poll(() => Promise.all(pickers.map(({ metric }) => metric('llmgw_endpoint_state', { state: 'open' })))).toContain(1);
+  await expect
+    .poll(() => Promise.all(pickers.map(({ metric }) => metric('llmgw_endpoint_state', { state: 'open' }))))
+    .toContain(1);
 });

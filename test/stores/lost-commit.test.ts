@@ -42,7 +42,9 @@ async function startRelay(target: string) {
 }
 
 async function lead(store: Store) {
-  const catalog = new Catalog(parseConfig('', 'models: [{ name: other, profiles: [{ name: p, engine: sim }] }]').config);
+  const catalog = new Catalog(
+    parseConfig('', 'models: [{ name: other, profiles: [{ name: p, engine: sim }] }]').config,
+  );
   const deployments = new Deployments({ store, catalog, onRevision: () => {}, log: pino({ enabled: false }) });
   const inventory = new Inventory(store);
   const profiles = new CapacityProfiles({ store, catalog, deployments, inventory });
