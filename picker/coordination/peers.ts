@@ -1,4 +1,3 @@
-import { lookup } from 'node:dns/promises';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress, locally } from '../../common/address.js';
@@ -7,6 +6,7 @@ import type { MutualTls } from '../../common/config/schema.js';
 import { messageOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import { until } from '../../common/until.js';
+import { addressesOf } from '../endpoints/addresses-of.js';
 import { dial, readInto, wireTo } from './json-lines.js';
 import { toCoordinator, toRequester } from './messages.js';
 import type { Contact, Team } from './team.js';
@@ -95,11 +95,8 @@ export class Peers {
     }
   }
 
-  /** As in Envoy, a name's IPv6 addresses count only if it has no others. */
   async #resolve({ host: name, port }: Address): Promise<Target[]> {
-    const all = await lookup(name, { all: true }).catch(() => []);
-    const preferred = all.some(({ family }) => family === 4) ? all.filter(({ family }) => family === 4) : all;
-    const hosts = preferred.map(({ address }) => address);
+    const hosts = await addressesOf(name).catch(() => []);
     if (hosts.length > 0) {
       this.#resolved.set(name, hosts);
       this.#unresolved.delete(name);

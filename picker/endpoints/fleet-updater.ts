@@ -1,9 +1,9 @@
-import { lookup } from 'node:dns/promises';
 import { addressOfUrl, formatAddress } from '../../common/address.js';
 import { engineCluster, providerCluster } from '../../common/envoy-contract.js';
 import { codeOf } from '../../common/errors.js';
 import type { Logger } from '../../common/logging.js';
 import { Serial } from '../../common/serial.js';
+import { addressesOf } from './addresses-of.js';
 import type { Fleet } from './fleet.js';
 import type { Snapshot } from './snapshot.js';
 import { type Upstreams, upstreamsOf } from './upstreams.js';
@@ -58,8 +58,8 @@ export class FleetUpdater {
     let timer: NodeJS.Timeout | undefined;
     try {
       const timeout = new Promise<never>((_, reject) => (timer = setTimeout(reject, lookupLimitMs)));
-      const found = await Promise.race([lookup(host, { all: true, order: 'ipv4first' }), timeout]);
-      const addresses = found.map(({ address }) => formatAddress({ host: address, port }));
+      const found = await Promise.race([addressesOf(host), timeout]);
+      const addresses = found.map((ip) => formatAddress({ host: ip, port }));
       this.#unresolved.delete(url);
       return addresses.toSorted((a, b) => Number(b === earlier[0]) - Number(a === earlier[0]));
     } catch (error) {

@@ -1,0 +1,29 @@
+import { lookup } from 'node:dns/promises';
+import { isIP } from 'node:net';
+import { pino } from 'pino';
+import { expect, test, vi } from 'vitest';
+import { VirtualPicker } from '../../test/harness/virtual-picker.js';
+import { FleetUpdater } from './fleet-updater.js';
+
+vi.mock('node:dns/promises');
+
+const url = 'http://engine.test:80';
+
+function start() {
+  const { fleet } = new VirtualPicker([{ url }]);
+  const [replica] = fleet.replicas;
+  replica.address = undefined;
+  const publish = vi.fn();
+  const updater = new FleetUpdater(fleet, publish, pino({ enabled: false }));
+  const publishedFor = async (...hosts: string[]) => {
+    vi.mocked(lookup).mockResolvedValue(hosts.map((address) => ({ address, family: isIP(address) })));
+    await updater.update(fleet.snapshot);
+    return Object.keys(publish.mock.lastCall[0]);
+  };
+  return { replica, publishedFor };
+}
+
+test("all of a name's addresses are published, but its IPv6 ones only if it has no others", async () => {
+  expect(await start().publishedFor('::1', '127.0.0.1', '127.0.0.2')).toEqual(['127.0.0.1:80', '127.0.0.2:80']);
+  expect(await start().publishedFor('::1')).toEqual(['[::1]:80']);
+});
