@@ -52,11 +52,8 @@ export class Session {
         dispatcher.firstToken(message.requestId);
         break;
       case 'outcome': {
-        const { id = '', address, url } = message.replica ?? {};
-        const replica = fleet.replica(id);
-        // The id may have passed to another engine since. A host's name may have given its picker another address.
-        if (replica && (replica.endpoint.url === url || replica.address === address))
-          replica.ended(message.ending, message.keyId);
+        const replica = message.replica && fleet.replica(message.replica.id);
+        if (message.replica && replica?.isAt(message.replica)) replica.ended(message.ending, message.keyId);
         if (message.charge) dispatcher.settle(message.charge, message.usedTokens);
         break;
       }

@@ -16,6 +16,7 @@ export class Replica {
   address: string | undefined;
   /** The requests that this picker has sent to it, whichever picker has their leases. */
   bookings = 0;
+  #formerAddress: string | undefined;
   readonly #witnesses = new Witnesses();
 
   constructor(
@@ -32,7 +33,12 @@ export class Replica {
     this.endpoint = endpoint;
     this.load.configure(endpoint);
     this.health.policy = policy;
-    this.address = address;
+    if (address !== this.address) [this.#formerAddress, this.address] = [this.address, address];
+  }
+
+  /** Whether a request that went there was this engine's. Its id or its name may have passed on since, and a peer's DNS may differ. */
+  isAt({ address, url }: { readonly address: string; readonly url?: string }): boolean {
+    return address === this.address || (url === this.endpoint.url && address !== this.#formerAddress);
   }
 
   healthAt(nowMs: number): Health {
