@@ -191,6 +191,7 @@ async function run(options: Options): Promise<void> {
     team,
     isInStep,
     setServing: server.setServing.bind(server),
+    dismissEnvoys: discovery.hangUp.bind(discovery),
     clock: systemClock,
     log,
   });

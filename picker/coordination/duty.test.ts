@@ -12,6 +12,7 @@ function start(count: number) {
       team: picker.member.team,
       isInStep: () => picker.isInStep,
       setServing: (isServing) => (picker.isServing = isServing),
+      dismissEnvoys: () => expect(picker.isServing).toBe(false),
       clock,
       log: pino({ enabled: false }),
     }).start();

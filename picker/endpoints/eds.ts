@@ -98,6 +98,8 @@ export class EndpointDiscovery {
         resolve();
       };
       const check = (): void => {
+        // No word comes from the Envoys that listen to peers. With those, as with none of its own, a picker waits out the limit.
+        if (this.#ofPeers.length > 0) return;
         if ([...this.#accepted.values()].every((version) => version >= this.#version)) finish();
       };
       const timer = setTimeout(finish, acknowledgementLimitMs);
