@@ -3,7 +3,7 @@ import type { Store, Tables } from './store.js';
 
 interface Change<Result> {
   write(tables: Tables): Promise<Result>;
-  /** Asked only if the commit got no reply. */
+  /** Asked only if the commit got no reply. The transaction's status cannot tell: after a failover, its id may be another's. */
   isStored(tables: Tables, result: Result): Promise<boolean>;
   /** Makes it count in memory. */
   adopt(result: Result): void | Promise<void>;
@@ -38,7 +38,9 @@ export class Changes {
     try {
       const stored = await this.store.write(async (tables) => {
         const result = await change.write(tables);
+        const id = await tables.transactions.current();
         clearDoubt = async () => {
+          await this.store.tables.transactions.end(id);
           if (await change.isStored(this.store.tables, result)) await change.adopt(result);
         };
         return result;

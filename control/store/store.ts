@@ -16,6 +16,7 @@ import { SettingsTable } from './settings.js';
 import { StandbyTable } from './standbys.js';
 import { StoreIdTable } from './store-ids.js';
 import { TokenTable } from './tokens.js';
+import { Transactions } from './transactions.js';
 import { UsageReports } from './usage-reports.js';
 import { UsageTables } from './usage.js';
 import { UserTables } from './users.js';
@@ -35,6 +36,7 @@ export class Tables {
   readonly pickers: PickerTable;
   readonly fleet: FleetTables;
   readonly backups: Backups;
+  readonly transactions: Transactions;
 
   constructor(db: Database) {
     this.scopes = new ScopeTable(db);
@@ -51,6 +53,7 @@ export class Tables {
     this.pickers = new PickerTable(db);
     this.fleet = new FleetTables(db);
     this.backups = new Backups(db);
+    this.transactions = new Transactions(db);
   }
 }
 

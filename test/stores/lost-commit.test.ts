@@ -17,11 +17,12 @@ let postgres: Postgres;
 beforeAll(async () => void (postgres = await Postgres.start()));
 afterAll(() => postgres.stop());
 
-/** A relay that hangs up at the next commit once it is told to, before or after the server has run it. */
+/** A relay that hangs up at the next commit once it is told to, before or after the server has run it, or keeps it for later. */
 async function startRelay(target: string) {
   const url = new URL(target);
   const port = Number(url.port);
-  let next: { isStored: boolean } | undefined;
+  let next: 'stored' | 'lost' | 'delayed' | undefined;
+  let deliver: () => Promise<unknown>;
   const relay = createServer((client) => {
     const server = connect(port, '127.0.0.1');
     const hangUp = () => [client, server].forEach((socket) => socket.destroy());
@@ -31,14 +32,18 @@ async function startRelay(target: string) {
     client.on('data', (bytes) => {
       const fault = bytes.includes('commit\0') ? next : undefined;
       if (fault) [isDoomed, next] = [true, undefined];
-      if (fault?.isStored === false) hangUp();
-      else server.write(bytes);
+      if (fault === 'lost') hangUp();
+      else if (fault === 'delayed') {
+        const closed = new Promise((resolve) => server.on('close', resolve));
+        deliver = () => (server.write(bytes), closed);
+        client.off('close', hangUp).destroy();
+      } else server.write(bytes);
     });
   });
   await once(relay.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void relay.close());
   url.port = `${relay.address().port}`;
-  return { url: url.href, breakNextCommit: (isStored: boolean) => (next = { isStored }) };
+  return { url: url.href, breakNextCommit: (fault: typeof next) => (next = fault), deliver: () => deliver() };
 }
 
 async function lead(store: Store) {
@@ -76,7 +81,7 @@ async function start() {
   return { ...relay, leader, successor: () => lead(store) };
 }
 
-describe.each([true, false])('when a commit gets no reply (stored: %s)', (isStored) => {
+describe.each(['stored', 'lost'])('when a commit is %s and gets no reply', (fault) => {
   test.each([
     ['scale', ({ deployments }) => deployments.scale('ops', 'other', { replicas: 0 })],
     ['models delete', ({ deployments }) => deployments.remove('ops', 'm')],
@@ -86,19 +91,29 @@ describe.each([true, false])('when a commit gets no reply (stored: %s)', (isStor
   ])('`%s` counts from the next round only if it was stored', async (_, change) => {
     const { leader, successor, breakNextCommit } = await start();
     const before = leader.view();
-    breakNextCommit(isStored);
+    breakNextCommit(fault);
     await expect(change(leader)).rejects.toThrow('cannot reach the database');
     await leader.round();
     expect(leader.view()).toEqual((await successor()).view());
-    (isStored ? expect(leader.view()).not : expect(leader.view())).toEqual(before);
+    (fault === 'stored' ? expect(leader.view()).not : expect(leader.view())).toEqual(before);
   });
 
   test('a change back to the old value is stored, even before any round', async () => {
     const { leader, successor, breakNextCommit } = await start();
     await leader.deployments.scale('ops', 'other', { replicas: 3 });
-    breakNextCommit(isStored);
+    breakNextCommit(fault);
     await expect(leader.deployments.scale('ops', 'other', { replicas: 0 })).rejects.toThrow('cannot reach');
     await leader.deployments.scale('ops', 'other', { replicas: 3 });
     expect((await successor()).view().replicas.other).toBe(3);
   });
+});
+
+test('a commit that arrives after the leader has looked for it stores nothing', async () => {
+  const { leader, successor, breakNextCommit, deliver } = await start();
+  const before = leader.view();
+  breakNextCommit('delayed');
+  await expect(leader.deployments.scale('ops', 'other', { replicas: 0 })).rejects.toThrow('cannot reach');
+  await leader.round();
+  await deliver();
+  expect([leader.view(), (await successor()).view()]).toEqual([before, before]);
 });
