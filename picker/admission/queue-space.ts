@@ -47,6 +47,7 @@ export class QueueSpace<Item extends Occupant> {
   /**
    * Who must leave before the newcomer can stay: no one, another request, or the newcomer itself. The newest goes first, having
    * waited least. In a full band it is that of the tenant who holds the most, so that a flood cannot lock others out.
+   * A tenant that is at a limit by itself loses the newcomer, even one that was handed over.
    */
   inTheWayOf(newcomer: Item, limits: AdmissionPolicy['limits']): Item | undefined {
     const { all, tenants } = this.#spaceOf(newcomer.band);
