@@ -7,7 +7,7 @@ import { FleetUpdater } from './fleet-updater.js';
 
 vi.mock('node:dns/promises');
 
-const url = 'http://engine.test:80';
+const url = 'http://engine.test:8000';
 
 function start() {
   const { fleet } = new VirtualPicker([{ url }]);
@@ -24,13 +24,13 @@ function start() {
 }
 
 test("all of a name's addresses are published, but its IPv6 ones only if it has no others", async () => {
-  expect(await start().publishedFor('::1', '127.0.0.1', '127.0.0.2')).toEqual(['127.0.0.1:80', '127.0.0.2:80']);
-  expect(await start().publishedFor('::1')).toEqual(['[::1]:80']);
+  expect(await start().publishedFor('::1', '127.0.0.1', '127.0.0.2')).toEqual(['127.0.0.1:8000', '127.0.0.2:8000']);
+  expect(await start().publishedFor('::1')).toEqual(['[::1]:8000']);
 });
 
 test('once a name has moved, its replica answers for every address but the one that it has left', async () => {
   const { replica, publishedFor } = start();
   for (const host of ['127.0.0.1', '127.0.0.2', '127.0.0.2']) await publishedFor(host);
-  expect([1, 2, 3].map((last) => replica.isAt({ url, address: `127.0.0.${last}:80` }))).toEqual([false, true, true]);
-  expect(replica.isAt({ url: 'http://other.test:80', address: '127.0.0.3:80' })).toBe(false);
+  expect([1, 2, 3].map((last) => replica.isAt({ url, address: `127.0.0.${last}:8000` }))).toEqual([false, true, true]);
+  expect(replica.isAt({ url: 'http://other.test:8000', address: '127.0.0.3:8000' })).toBe(false);
 });
