@@ -7,7 +7,13 @@ import { releaseLaunches } from './downloads.js';
 import { LiveNode } from './live-node.js';
 
 const { config } = parseConfig('', 'models: [{ name: m, profiles: [{ name: p, engine: sim }] }]');
-const spec = { replicaId: 'r', nodes: ['a', 'b'], address: '192.0.2.1', launch: { engine: 'sim', source: 'org/m' } };
+const spec = {
+  replicaId: 'r',
+  nodes: ['a', 'b'],
+  address: '192.0.2.1',
+  httpPort: 8000,
+  launch: { engine: 'sim', source: 'org/m' },
+};
 const waiting = { state: 'pending', weightsFingerprint: 'one', awaitsPeers: true };
 
 test.each([

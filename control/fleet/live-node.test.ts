@@ -10,7 +10,13 @@ const { config } = parseConfig(
   '',
   "fabrics: [{ name: ib-b, gid_prefix: 'fec0:0:0:b' }]\nmodels: [{ name: m, profiles: [{ name: p, engine: sim }] }]",
 );
-const spec = create(ShardSpecSchema, { replicaId: 'r', nodes: ['a'], address: '192.0.2.1', launch: { engine: 'sim' } });
+const spec = create(ShardSpecSchema, {
+  replicaId: 'r',
+  nodes: ['a'],
+  address: '192.0.2.1',
+  httpPort: 8000,
+  launch: { engine: 'sim' },
+});
 
 function connected() {
   const node = new LiveNode('a', 'active', false, 0);
@@ -34,6 +40,7 @@ test.each([
   { nodes: ['b'] },
   { replicaId: '../r' },
   { address: 'not an address' },
+  { httpPort: 0 },
   { httpPort: 70_000 },
   { launch: { engine: 'constructor' } },
 ])('a shard that is not its own or cannot be used is left out: %j', (fields) =>

@@ -113,7 +113,6 @@ export class LiveNode implements Node {
 
 function isUsable({ replicaId, address, httpPort, launch }: ShardSpec): boolean {
   const isKnownEngine = launchedEngines.some((engine) => engine === launch?.engine);
-  return (
-    isKnownEngine && idPattern.test(replicaId) && isIP(address) !== 0 && !address.includes('%') && httpPort <= 65_535
-  );
+  const isPort = httpPort > 0 && httpPort <= 65_535;
+  return isKnownEngine && idPattern.test(replicaId) && isIP(address) !== 0 && !address.includes('%') && isPort;
 }

@@ -1,7 +1,5 @@
 // What a requester and a coordinator say to each other. Pickers of two versions meet in an upgrade: add only optional fields.
-import { isIP } from 'node:net';
 import { z } from 'zod';
-import { parseAddress } from '../../common/address.js';
 import { cacheDecisions } from '../scheduling/scheduler.js';
 import type { Ticket } from '../scheduling/ticket.js';
 import { endings } from '../usage/ending.js';
@@ -94,8 +92,6 @@ const forCoordinator = z.discriminatedUnion('kind', [
   }),
 ]);
 
-const ipAndPort = z.string().refine((text) => isIP(parseAddress(text)?.host ?? '') > 0);
-
 /** How a picker is set up, with a short text for each setting that pickers must agree on. */
 const setup = z.object({ name: z.string(), release: z.string(), digests: z.record(z.string(), z.string()) });
 export type Setup = z.output<typeof setup>;
@@ -112,7 +108,7 @@ const forRequester = z.discriminatedUnion('kind', [
     isInStep: z.boolean(),
     setup: setup.optional(),
     /** All that it may name to Envoy. */
-    upstreams: z.record(ipAndPort, z.string()).readonly().optional(),
+    upstreams: z.record(z.string(), z.string()).readonly().optional(),
   }),
   z.object({
     kind: z.literal('demand'),
