@@ -10,7 +10,7 @@ vi.mock('node:dns/promises');
 const url = 'http://engine.test:8000';
 
 function start() {
-  const { fleet } = new VirtualPicker([{ url }]);
+  const { fleet, clock } = new VirtualPicker([{ url }]);
   const [replica] = fleet.replicas;
   replica.address = undefined;
   const publish = vi.fn();
@@ -20,7 +20,7 @@ function start() {
     await updater.update(fleet.snapshot);
     return Object.keys(publish.mock.lastCall[0]);
   };
-  return { replica, publishedFor };
+  return { replica, clock, publishedFor };
 }
 
 test("all of a name's addresses are published, but its IPv6 ones only if it has no others", async () => {
@@ -28,9 +28,11 @@ test("all of a name's addresses are published, but its IPv6 ones only if it has 
   expect(await start().publishedFor('::1')).toEqual(['[::1]:8000']);
 });
 
-test('once a name has moved, its replica answers for every address but the one that it has left', async () => {
-  const { replica, publishedFor } = start();
+test('once a name has moved, its replica answers for every address but the one that it has just left', async () => {
+  const { replica, clock, publishedFor } = start();
   for (const host of ['127.0.0.1', '127.0.0.2', '127.0.0.2']) await publishedFor(host);
   expect([1, 2, 3].map((last) => replica.isAt({ url, address: `127.0.0.${last}:8000` }))).toEqual([false, true, true]);
   expect(replica.isAt({ url: 'http://other.test:8000', address: '127.0.0.3:8000' })).toBe(false);
+  clock.advance(180_000);
+  expect(replica.isAt({ url, address: '127.0.0.1:8000' })).toBe(true);
 });

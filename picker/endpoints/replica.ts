@@ -6,6 +6,9 @@ import type { Ending } from '../usage/ending.js';
 import type { Endpoint } from './endpoint.js';
 import { Witnesses } from './witnesses.js';
 
+/** Long enough for requests that died with a name's old host to time out, by default. Later ones are from a peer that still uses it. */
+const formerAddressMs = 180_000;
+
 /** An endpoint and all that the picker has observed of it. It outlives snapshots. */
 export class Replica {
   readonly health: ReplicaHealth;
@@ -16,7 +19,7 @@ export class Replica {
   address: string | undefined;
   /** The requests that this picker has sent to it, whichever picker has their leases. */
   bookings = 0;
-  #formerAddress: string | undefined;
+  #former: { readonly address: string | undefined; readonly untilMs: number } | undefined;
   readonly #witnesses = new Witnesses();
 
   constructor(
@@ -33,12 +36,15 @@ export class Replica {
     this.endpoint = endpoint;
     this.load.configure(endpoint);
     this.health.policy = policy;
-    if (address !== this.address) [this.#formerAddress, this.address] = [this.address, address];
+    if (address !== this.address)
+      this.#former = { address: this.address, untilMs: this.clock.nowMs() + formerAddressMs };
+    this.address = address;
   }
 
   /** Whether a request that went there was this engine's. Its id or its name may have passed on since, and a peer's DNS may differ. */
   isAt({ address, url }: { readonly address: string; readonly url?: string }): boolean {
-    return address === this.address || (url === this.endpoint.url && address !== this.#formerAddress);
+    const isJustLeft = address === this.#former?.address && this.clock.nowMs() < this.#former.untilMs;
+    return address === this.address || (url === this.endpoint.url && !isJustLeft);
   }
 
   healthAt(nowMs: number): Health {
