@@ -38,9 +38,9 @@ export class Changes {
     try {
       const stored = await this.store.write(async (tables) => {
         const result = await change.write(tables);
-        const id = await tables.transactions.current();
+        const transaction = await tables.transactions.current();
         clearDoubt = async () => {
-          await this.store.tables.transactions.end(id);
+          await this.store.tables.transactions.end(transaction);
           if (await change.isStored(this.store.tables, result)) await change.adopt(result);
         };
         return result;

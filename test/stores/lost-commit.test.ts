@@ -78,7 +78,7 @@ async function start() {
   await store.tables.fleet.addKey('its key', 'gpu-x');
   const leader = await lead(store);
   await leader.round();
-  return { ...relay, leader, successor: () => lead(store) };
+  return { ...relay, store, leader, successor: () => lead(store) };
 }
 
 describe.each(['stored', 'lost'])('when a commit is %s and gets no reply', (fault) => {
@@ -116,4 +116,13 @@ test('a commit that arrives after the leader has looked for it stores nothing', 
   await leader.round();
   await deliver();
   expect([leader.view(), (await successor()).view()]).toEqual([before, before]);
+});
+
+test('a transaction that only has the same id, as after a failover, is not ended', async () => {
+  const { store } = await start();
+  await store.write(async ({ transactions }) => {
+    const running = await transactions.current();
+    await store.tables.transactions.end({ ...running, pid: running.pid + 1 });
+    expect(await transactions.current()).toEqual(running);
+  });
 });
