@@ -1,18 +1,23 @@
 import { pino } from 'pino';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { VirtualTeam } from '../../test/harness/virtual-team.js';
 import { Duty } from './duty.js';
 
 function start(count: number) {
   const team = new VirtualTeam([{}]);
   const { clock } = team;
-  const pickers = Array.from({ length: count }, () => ({ member: team.start(), isInStep: true, isServing: false }));
+  const pickers = Array.from({ length: count }, () => ({
+    member: team.start(),
+    isInStep: true,
+    isServing: false,
+    dismissEnvoys: vi.fn(),
+  }));
   for (const picker of pickers) {
     new Duty({
       team: picker.member.team,
       isInStep: () => picker.isInStep,
       setServing: (isServing) => (picker.isServing = isServing),
-      dismissEnvoys: () => expect(picker.isServing).toBe(false),
+      dismissEnvoys: picker.dismissEnvoys,
       clock,
       log: pino({ enabled: false }),
     }).start();
@@ -31,6 +36,20 @@ test('a picker that alone has lost control stands aside after ten seconds, and r
   expect(stale.member.team.coordinates('m')).toBe(false);
   stale.isInStep = true;
   expect(servingAfter(500)).not.toContain(false);
+});
+
+test('only a picker that stands aside dismisses its Envoys, and does so as often as they may come back', () => {
+  const { pickers, servingAfter } = start(3);
+  const dismissesWithin = (ms: number) => {
+    for (const { dismissEnvoys } of pickers) dismissEnvoys.mockClear();
+    servingAfter(ms);
+    return pickers.map(({ dismissEnvoys }) => dismissEnvoys.mock.calls.length > 0);
+  };
+  pickers[0].isInStep = false;
+  expect(dismissesWithin(9000)).toEqual([false, false, false]);
+  for (const ms of [2000, 500]) expect(dismissesWithin(ms)).toEqual([true, false, false]);
+  pickers[0].isInStep = true;
+  expect(dismissesWithin(500)).toEqual([false, false, false]);
 });
 
 test('all serve when most have lost control, in whatever order they did', () => {
