@@ -22,6 +22,12 @@ export function formatAddress({ host, port }: Address): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
+/** The only form in which Envoy takes an engine's address. */
+export function isIpAndPort(text: string): boolean {
+  const address = parseAddress(text);
+  return address !== undefined && isIP(address.host) !== 0 && formatAddress(address) === text;
+}
+
 export function addressOfUrl(url: string): Address {
   const { protocol, hostname, port } = new URL(url);
   return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (protocol === 'https:' ? 443 : 80)) };

@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { formatAddress, isIpAndPort } from '../../common/address.js';
 import type { Config } from '../../common/config/schema.js';
 import { launchedEngines } from '../../common/engines/traits.js';
 import { idPattern, unknownFabric } from '../../common/fleet/names.js';
@@ -113,6 +113,5 @@ export class LiveNode implements Node {
 
 function isUsable({ replicaId, address, httpPort, launch }: ShardSpec): boolean {
   const isKnownEngine = launchedEngines.some((engine) => engine === launch?.engine);
-  const isPort = httpPort > 0 && httpPort <= 65_535;
-  return isKnownEngine && idPattern.test(replicaId) && isIP(address) !== 0 && !address.includes('%') && isPort;
+  return isKnownEngine && idPattern.test(replicaId) && isIpAndPort(formatAddress({ host: address, port: httpPort }));
 }

@@ -1,5 +1,4 @@
-import { isIP } from 'node:net';
-import { formatAddress, parseAddress } from '../../common/address.js';
+import { isIpAndPort } from '../../common/address.js';
 import { providerCluster } from '../../common/envoy-contract.js';
 
 /** The `ip:port` of engines and providers, each with its cluster in Envoy. */
@@ -14,9 +13,4 @@ export function upstreamsOf(claims: Iterable<readonly [address: string, cluster:
   for (const [address, cluster] of claims)
     if (isIpAndPort(address) && clusters.get(address) !== providerCluster) clusters.set(address, cluster);
   return Object.fromEntries(clusters);
-}
-
-function isIpAndPort(text: string): boolean {
-  const address = parseAddress(text);
-  return address !== undefined && isIP(address.host) !== 0 && formatAddress(address) === text;
 }
