@@ -7,11 +7,11 @@ import { z } from 'zod';
 import { parseRedisUrl, type RedisTarget } from '../../../common/config/redis-url.js';
 import { messageOf } from '../../../common/errors.js';
 import { packagePath } from '../../../common/package.js';
-import { watchForSilence } from '../../../common/silence.js';
 import { until } from '../../../common/until.js';
 import type { Claim, HoldId, Verdict } from './counters.js';
 import type { Entry } from './journal.js';
 import { type Ask, checkTarget, refusal } from './redis-check.js';
+import { dropWhenBroken, dropWhenSilent } from './redis-sockets.js';
 
 interface RedisOptions {
   readonly url: string;
@@ -42,7 +42,6 @@ const reserveReply = z.tuple([z.int()], reading);
 const reconnectMs = 200;
 /** For calls that no request waits for. */
 const patientMs = 3000;
-const maxSilentSeconds = 5;
 const socket = {
   connectTimeout: 2000,
   disconnectTimeout: 200,
@@ -65,6 +64,7 @@ export class RedisScript {
   constructor(private readonly options: RedisOptions) {
     this.#target = parseRedisUrl(options.url);
     this.#tls = tlsOptions(this.#target, options.tls);
+    dropWhenBroken();
     const redis = connect(this.#target, this.#tls);
     redis.defineCommand('counters', { numberOfKeys: 2, lua: readScript() });
     redis.on(
@@ -251,21 +251,6 @@ function connect(target: RedisTarget, tls: ConnectionOptions | undefined): Redis
           sentinelReconnectStrategy: () => 1000,
         }
       : seeds[0]),
-  });
-}
-
-/**
- * Ends each connection to this server on which calls wait and nothing arrives, so that the client makes another. Its
- * own `socketTimeout` counts time, and so blames Redis when it was the picker that stalled.
- */
-function dropWhenSilent(redis: Redis): void {
-  redis.on('connect', () => {
-    const { stream } = redis;
-    watchForSilence(stream, {
-      maxSeconds: maxSilentSeconds,
-      isAwaited: () => redis.commandQueue.length > 0,
-      onSilent: () => stream.destroy(new Error(`no answer for ${maxSilentSeconds} s`)),
-    });
   });
 }
 
