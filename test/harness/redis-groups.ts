@@ -112,7 +112,7 @@ export class RedisCluster {
   async #add(prepare?: (node: Redis) => void): Promise<Redis> {
     // The usual port of the bus, 10,000 higher, may be taken.
     const bus = (await freeAddress()).port;
-    const lines = ['cluster-enabled yes', `cluster-port ${bus}`, 'cluster-node-timeout 600000'];
+    const lines = ['cluster-enabled yes', `cluster-port ${bus}`];
     const node = await Redis.start({ ...this.settings, lines });
     prepare?.(node);
     for (const other of this.nodes) other.call('cluster', 'meet', '127.0.0.1', `${node.port}`, `${bus}`);
@@ -120,11 +120,13 @@ export class RedisCluster {
     return node;
   }
 
-  #agree(): Promise<void> {
+  /** The nodes get their patience last, because Valkey may wait a twentieth of it to redial a link that dropped as they met. */
+  async #agree(): Promise<void> {
     const isSettled = (node: Redis) =>
       node.call('cluster', 'info').includes('cluster_state:ok') &&
       node.call('cluster', 'nodes').match(/^\w+ \S+ (myself,)?(master|slave) .* connected/gm)?.length ===
         this.nodes.length;
-    return waitFor('the nodes know each other', () => this.nodes.every(isSettled));
+    await waitFor('the nodes know each other', () => this.nodes.every(isSettled));
+    for (const node of this.nodes) node.call('config', 'set', 'cluster-node-timeout', '600000');
   }
 }
