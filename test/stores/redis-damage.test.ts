@@ -76,7 +76,8 @@ test('a TLS connection that breaks while it is idle is replaced before a request
   await expect.poll(() => script.probe('all')).toBe('OK');
   const reconnected = vi.fn();
   script.onNewConnection(reconnected);
-  clients.at(-1).write(badRecord);
+  // If Redis heard the picker's alert, it would hang up, and the picker would not have to.
+  clients.at(-1).unpipe().write(badRecord);
   await expect.poll(() => reconnected.mock.calls.length).toBe(1);
   expect(await script.probe('all')).toBe('OK');
   expect(crashes).toEqual([]);
