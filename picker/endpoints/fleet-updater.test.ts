@@ -36,3 +36,15 @@ test('once a name has moved, its replica answers for every address but the one t
   clock.advance(180_000);
   expect(replica.isAt({ url, address: '127.0.0.1:8000' })).toBe(true);
 });
+
+test('each address that a name leaves has its own three minutes', async () => {
+  const { replica, clock, publishedFor } = start();
+  const answersFor = () => [1, 2].map((last) => replica.isAt({ url, address: `127.0.0.${last}:8000` }));
+  for (const host of ['127.0.0.1', '127.0.0.2', '127.0.0.3']) {
+    clock.advance(30_000);
+    await publishedFor(host);
+  }
+  expect(answersFor()).toEqual([false, false]);
+  clock.advance(150_000);
+  expect(answersFor()).toEqual([true, false]);
+});

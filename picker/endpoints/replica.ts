@@ -19,7 +19,8 @@ export class Replica {
   address: string | undefined;
   /** The requests that this picker has sent to it, whichever picker has their leases. */
   bookings = 0;
-  #former: { readonly address: string | undefined; readonly untilMs: number } | undefined;
+  /** For each address that it has left, until when that is not its own. */
+  readonly #disownedUntilMs = new Map<string, number>();
   readonly #witnesses = new Witnesses();
 
   constructor(
@@ -36,14 +37,13 @@ export class Replica {
     this.endpoint = endpoint;
     this.load.configure(endpoint);
     this.health.policy = policy;
-    if (address !== this.address)
-      this.#former = { address: this.address, untilMs: this.clock.nowMs() + formerAddressMs };
+    if (this.address !== undefined && address !== this.address) this.#disown(this.address);
     this.address = address;
   }
 
   /** Whether a request that went there was this engine's. Its id or its name may have passed on since, and a peer's DNS may differ. */
   isAt({ address, url }: { readonly address: string; readonly url?: string }): boolean {
-    const isJustLeft = address === this.#former?.address && this.clock.nowMs() < this.#former.untilMs;
+    const isJustLeft = this.clock.nowMs() < (this.#disownedUntilMs.get(address) ?? -Infinity);
     return address === this.address || (url === this.endpoint.url && !isJustLeft);
   }
 
@@ -78,5 +78,11 @@ export class Replica {
       case 'timed_out':
         break;
     }
+  }
+
+  #disown(address: string): void {
+    const nowMs = this.clock.nowMs();
+    for (const [former, untilMs] of this.#disownedUntilMs) if (untilMs <= nowMs) this.#disownedUntilMs.delete(former);
+    this.#disownedUntilMs.set(address, nowMs + formerAddressMs);
   }
 }
