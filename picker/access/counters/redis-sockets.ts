@@ -1,16 +1,21 @@
 // Ends the connections that the Redis client would keep though they are of no use, so that it makes others.
 import type { Socket } from 'node:net';
-import { AbstractConnector, type Redis } from 'ioredis';
 import { watchForSilence } from '../../../common/silence.js';
 
+interface Connection {
+  readonly stream: Socket;
+  readonly commandQueue: { readonly length: number };
+  on(event: 'connect', listener: () => void): unknown;
+}
+
 const maxSilentSeconds = 5;
-const sockets = new WeakMap<AbstractConnector, Socket>();
+const sockets = new WeakMap<object, Socket>();
 
 /**
  * Ends each connection on which calls wait and nothing arrives. The client's own `socketTimeout` counts time, and so
  * blames Redis when it was the picker that stalled.
  */
-export function dropWhenSilent(redis: Redis): void {
+export function dropWhenSilent(redis: Connection): void {
   redis.on('connect', () => {
     const { stream } = redis;
     watchForSilence(stream, {
@@ -26,13 +31,13 @@ export function dropWhenSilent(redis: Redis): void {
  * one, so the second would end the process. It offers no hook on the sockets that it opens for itself, to sentinels and
  * to a cluster's nodes, but every socket is assigned to a connector's `stream`. So this holds for all clients in the process.
  */
-export function dropWhenBroken(): void {
-  Object.defineProperty(AbstractConnector.prototype, 'stream', {
+export function dropWhenBroken(connectorPrototype: object): void {
+  Object.defineProperty(connectorPrototype, 'stream', {
     configurable: true,
-    get(this: AbstractConnector): Socket | undefined {
+    get(this: object): Socket | undefined {
       return sockets.get(this);
     },
-    set(this: AbstractConnector, socket: Socket): void {
+    set(this: object, socket: Socket): void {
       socket.on('error', () => socket.destroy());
       sockets.set(this, socket);
     },

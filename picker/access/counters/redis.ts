@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
-import { Cluster, Redis } from 'ioredis';
+import { AbstractConnector, Cluster, Redis } from 'ioredis';
 import { z } from 'zod';
 import { parseRedisUrl, type RedisTarget } from '../../../common/config/redis-url.js';
 import { messageOf } from '../../../common/errors.js';
@@ -64,7 +64,7 @@ export class RedisScript {
   constructor(private readonly options: RedisOptions) {
     this.#target = parseRedisUrl(options.url);
     this.#tls = tlsOptions(this.#target, options.tls);
-    dropWhenBroken();
+    dropWhenBroken(AbstractConnector.prototype);
     const redis = connect(this.#target, this.#tls);
     redis.defineCommand('counters', { numberOfKeys: 2, lua: readScript() });
     redis.on(
