@@ -1,7 +1,6 @@
 // Two controls on real PostgreSQL and Redis, with real agents, pickers and Envoy.
-import { once } from 'node:events';
 import { rmSync } from 'node:fs';
-import { connect, createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Admin, verdictOf } from '../harness/admin.js';
@@ -11,6 +10,7 @@ import { Command, scratchFolder } from '../harness/command.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { Postgres, query } from '../harness/postgres.js';
 import { Redis } from '../harness/redis.js';
+import { relayTo } from '../harness/relay.js';
 
 let postgres: Postgres;
 beforeAll(async () => void (postgres = await Postgres.start()));
@@ -145,17 +145,13 @@ test('llmgw-ctl repeats a question that a failover has cut off, and never a chan
   const admin = await stack.startControl(0);
   await stack.startControl(1);
   // It passes everything to the leader, but keeps back the answers of its API.
-  const [withheld, sockets] = [new Set<Socket>(), [] as Socket[]];
-  const relay = createServer((client) => {
-    const server = connect(Number(stack.controls[0].admin.split(':')[1]), '127.0.0.1');
+  const withheld = new Set<Socket>();
+  const port = await relayTo(Number(stack.controls[0].admin.split(':')[1]), (client, server) => {
     let isApiCall = false;
     client.on('data', (bytes) => (isApiCall ||= bytes.includes('/api/v1/'))).pipe(server);
     server.on('data', (bytes) => (isApiCall ? withheld.add(client) : client.write(bytes)));
-    sockets.push(...[client, server].map((socket) => socket.on('error', () => undefined)));
   });
-  await once(relay.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void (relay.close(), sockets.forEach((socket) => socket.destroy())));
-  const urls = `http://127.0.0.1:${relay.address().port},${at(admin, 1).access.admin}`;
+  const urls = `http://127.0.0.1:${port},${at(admin, 1).access.admin}`;
   const operator = new Admin({ ...admin.access, admin: urls });
 
   const change = operator.ctl('keys', 'create', '--name', 'once');

@@ -1,7 +1,5 @@
 // The connection to PostgreSQL breaks in a commit. The leader's memory must end up as a successor would load it.
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseConfig } from '../../common/config/load.js';
@@ -12,6 +10,7 @@ import { Deployments } from '../../control/catalog/deployments.js';
 import { Inventory } from '../../control/fleet/inventory.js';
 import { Store } from '../../control/store/store.js';
 import { Postgres } from '../harness/postgres.js';
+import { relayTo } from '../harness/relay.js';
 
 let postgres: Postgres;
 beforeAll(async () => void (postgres = await Postgres.start()));
@@ -20,11 +19,9 @@ afterAll(() => postgres.stop());
 /** A relay that hangs up at the next commit once it is told to, before or after the server has run it, or keeps it for later. */
 async function startRelay(target: string) {
   const url = new URL(target);
-  const port = Number(url.port);
   let next: 'stored' | 'lost' | 'delayed' | undefined;
   let deliver: () => Promise<unknown>;
-  const relay = createServer((client) => {
-    const server = connect(port, '127.0.0.1');
+  const port = await relayTo(Number(url.port), (client, server) => {
     const hangUp = () => [client, server].forEach((socket) => socket.destroy());
     for (const socket of [client, server]) socket.on('error', hangUp).on('close', hangUp);
     let isDoomed = false;
@@ -40,9 +37,7 @@ async function startRelay(target: string) {
       } else server.write(bytes);
     });
   });
-  await once(relay.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void relay.close());
-  url.port = `${relay.address().port}`;
+  url.port = `${port}`;
   return { url: url.href, breakNextCommit: (fault: typeof next) => (next = fault), deliver: () => deliver() };
 }
 

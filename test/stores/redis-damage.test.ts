@@ -1,11 +1,11 @@
-import { once } from 'node:events';
-import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { RedisScript } from '../../picker/access/counters/redis.js';
 import { selfSigned } from '../harness/certificate.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { Redis } from '../harness/redis.js';
 import { RedisCluster, RedisSentinels } from '../harness/redis-groups.js';
+import { relayTo } from '../harness/relay.js';
 
 /** A TLS record of application data, whose 32 bytes do not decrypt. */
 const badRecord = Buffer.concat([Buffer.from([23, 3, 3, 0, 32]), Buffer.alloc(32)]);
@@ -14,21 +14,17 @@ const badRecord = Buffer.concat([Buffer.from([23, 3, 3, 0, 32]), Buffer.alloc(32
 const endsHandshake = (bytes: Buffer) => bytes.length > 500;
 
 /** On its first `spoilt` connections, a bad record arrives together with the server's handshake. */
-async function relayTo(port: number, spoilt: number) {
+async function spoilingRelay(target: number, spoilt: number) {
   const clients: Socket[] = [];
-  const relay = createServer((client) => {
-    const server = connect(port, '127.0.0.1');
-    for (const socket of [client, server])
-      socket.on('error', () => undefined).on('close', () => [client, server].forEach((end) => end.destroy()));
+  const port = await relayTo(target, (client, server) => {
+    for (const socket of [client, server]) socket.on('close', () => [client, server].forEach((end) => end.destroy()));
     client.pipe(server);
     const isSpoilt = clients.push(client) <= spoilt;
     server.on('data', (bytes) =>
       client.write(isSpoilt && endsHandshake(bytes) ? Buffer.concat([bytes, badRecord]) : bytes),
     );
   });
-  onTestFinished(() => void relay.close());
-  await once(relay.listen(0, '127.0.0.1'), 'listening');
-  return { clients, port: (relay.address() as AddressInfo).port };
+  return { clients, port };
 }
 
 /** Each gives the server that a URL names, and the URL's form. */
@@ -44,7 +40,7 @@ const layouts = {
 async function throughRelay(layout: keyof typeof layouts, { spoilt = 0, host = '127.0.0.1' } = {}) {
   const pair = selfSigned();
   const [server, form] = await layouts[layout](pair);
-  const { clients, port } = await relayTo(server.port, spoilt);
+  const { clients, port } = await spoilingRelay(server.port, spoilt);
   const crashes: Error[] = [];
   const record = (error: Error) => crashes.push(error);
   process.on('uncaughtExceptionMonitor', record);
