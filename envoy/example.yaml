@@ -989,6 +989,36 @@ static_resources:
                           name: cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && response.code_details.startsWith('upstream_reset_after_response_started')
+                      status_code: 502
+                      body_format_override:
+                        json_format:
+                          type: error
+                          error:
+                            message: The engine broke off its reply.
+                            type: api_error
+                            param: null
+                            code: engine_truncated
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && response.code == 502
+                      status_code: 502
+                      body_format_override:
+                        json_format:
+                          type: error
+                          error:
+                            message: The engine's answer was not valid HTTP.
+                            type: api_error
+                            param: null
+                            code: engine_error
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
                             expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && response.code == 503
                       status_code: 503
                       headers_to_add:
@@ -1022,7 +1052,23 @@ static_resources:
                           name: cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && response.code == 501
+                      status_code: 400
+                      body_format_override:
+                        json_format:
+                          type: error
+                          error:
+                            message: The request is not valid HTTP (%RESPONSE_CODE_DETAILS%).
+                            type: invalid_request_error
+                            param: null
+                            code: bad_request
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
                             expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && true
+                      status_code: 500
                       body_format_override:
                         json_format:
                           type: error
@@ -1128,6 +1174,34 @@ static_resources:
                           name: cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code_details.startsWith('upstream_reset_after_response_started')
+                      status_code: 502
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The engine broke off its reply.
+                            type: server_error
+                            param: null
+                            code: engine_truncated
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 502
+                      status_code: 502
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The engine's answer was not valid HTTP.
+                            type: server_error
+                            param: null
+                            code: engine_error
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
                             expression: response.code == 503
                       status_code: 503
                       headers_to_add:
@@ -1159,7 +1233,22 @@ static_resources:
                           name: cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 501
+                      status_code: 400
+                      body_format_override:
+                        json_format:
+                          error:
+                            message: The request is not valid HTTP (%RESPONSE_CODE_DETAILS%).
+                            type: invalid_request_error
+                            param: null
+                            code: bad_request
+                    - filter:
+                        extension_filter:
+                          name: cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
                             expression: "true"
+                      status_code: 500
                       body_format_override:
                         json_format:
                           error:

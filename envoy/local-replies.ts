@@ -55,6 +55,19 @@ function knownReplies({ gateway }: Config): LocalReply[] {
       message: 'The engine did not answer in time.',
     },
     {
+      // Envoy retries nothing once it has an engine's headers, though the client has none while the picker holds them.
+      when: detailsStartWith('upstream_reset_after_response_started'),
+      status: 502,
+      code: 'engine_truncated',
+      message: 'The engine broke off its reply.',
+    },
+    {
+      when: 'response.code == 502',
+      status: 502,
+      code: 'engine_error',
+      message: "The engine's answer was not valid HTTP.",
+    },
+    {
       when: 'response.code == 503',
       status: 503,
       code: 'engine_unreachable',
@@ -84,6 +97,7 @@ function mappersIn(shape: ErrorShape, config: Config): (JsonObject & { readonly 
     const { type, error } = errorReply(shape, status, { message, type: errorTypeOf(status), param: null, code });
     return { json_format: { type, error: { ...error } } };
   };
+  const notHttp = body(400, 'bad_request', 'The request is not valid HTTP (%RESPONSE_CODE_DETAILS%).');
   return [
     ...knownReplies(config).map(({ when, status, code, message }) => ({
       when,
@@ -91,12 +105,12 @@ function mappersIn(shape: ErrorShape, config: Config): (JsonObject & { readonly 
       headers_to_add: status === 503 ? [{ header: { key: 'retry-after', value: '1' } }] : undefined,
       body_format_override: body(status, code, message),
     })),
-    {
-      when: 'response.code < 500',
-      body_format_override: body(400, 'bad_request', 'The request is not valid HTTP (%RESPONSE_CODE_DETAILS%).'),
-    },
+    { when: 'response.code < 500', body_format_override: notHttp },
+    // An unknown transfer coding. With a 501, clients would try again.
+    { when: 'response.code == 501', status_code: 400, body_format_override: notHttp },
     {
       when: 'true',
+      status_code: 500,
       body_format_override: body(
         500,
         'gateway_error',

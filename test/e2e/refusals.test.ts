@@ -180,6 +180,12 @@ describe("Envoy's own refusals are OpenAI errors", () => {
       431,
       'bad_request',
     ],
+    [
+      'an unknown transfer coding',
+      `POST ${chat} HTTP/1.1\r\nhost: x\r\ntransfer-encoding: gzip\r\n\r\n`,
+      400,
+      'bad_request',
+    ],
     ['headers that never end', 'GET /healthz HTTP/1.1\r\nhost: x\r\n', 408, 'request_timeout'],
   ])('%s', async (_, request, status, code) => {
     const [head, body] = (await rawHttp(gateway.url, request)).split('\r\n\r\n');

@@ -4,6 +4,7 @@ import { hashApiKey } from '../../common/api-key.js';
 import { Gateway } from '../harness/gateway.js';
 import { forThisTest } from '../harness/lifetime.js';
 import { json, type Script, ScriptedEngine, startStream, succeeds, tokenEvent } from '../harness/scripted-engine.js';
+import { sendSignal } from '../harness/signal.js';
 import { inParallel, StreamReader } from '../harness/streams.js';
 
 /** Replicas `a`, `b` and `c` of model `m`, always tried in that order, and `z` of another model. */
@@ -35,12 +36,14 @@ async function start({ router = {}, timeouts = {}, model = {}, replicas = [{}, {
 
 const fails = (status: number) => json(status, { error: { message: `failed with ${status}` } });
 const hangsUp: Script = (response) => response.destroy();
+const speaksNoHttp: Script = ({ socket }) => socket.end('SSH-2.0\r\n');
 
-describe('before the first byte', () => {
+describe("before the engine's headers", () => {
   test.each([
     ['answers 503', fails(503)],
     ['answers 429', fails(429)],
     ['hangs up', hangsUp],
+    ['does not speak HTTP', speaksNoHttp],
     ['is gone', undefined],
   ])('a request whose engine %s goes to the next, and the first rests', async (_, script) => {
     const { a, b, gateway, servedBy, stateIs } = await start();
@@ -97,10 +100,46 @@ describe('before the first byte', () => {
     expect(record).not.toHaveProperty('prompt_tokens');
   });
 
+  test('when the last engine does not speak HTTP, the error blames the engine', async () => {
+    const { a, gateway } = await start({ replicas: [{}] });
+    a.script = speaksNoHttp;
+    const response = await gateway.chat();
+    expect([response.status, (await response.json()).error.code]).toEqual([502, 'engine_error']);
+  });
+
   test("a client's own errors are not retried and cost the replica nothing", async () => {
     const { a, servedBy } = await start();
     a.script = fails(400);
     for (let i = 0; i < 5; i++) expect(await servedBy()).toBe('400 a');
+  });
+});
+
+describe("while the picker holds the engine's headers", () => {
+  test.each([
+    ['a stream', '/v1/chat/completions', true, 200],
+    ['a whole reply', '/v1/chat/completions', false, 200],
+    ['an error', '/v1/chat/completions', false, 500],
+    ['a stream of Messages', '/v1/messages', true, 200],
+  ])('an engine that breaks off %s gives 502, and no retry', async (_, path, stream, status) => {
+    const { a, b, gateway, stateIs } = await start();
+    const picker = gateway.pidOf('picker');
+    a.script = (response) => {
+      sendSignal(picker, 'SIGSTOP');
+      response.writeHead(status).write('{', () => response.destroy());
+    };
+    const response = await gateway
+      .post(path, { model: 'm', messages: [{ role: 'user', content: 'Hello' }], max_tokens: 3, stream })
+      .finally(() => sendSignal(picker, 'SIGCONT'));
+
+    const { type, error } = await response.json();
+    expect([response.status, error.code]).toEqual([502, 'engine_truncated']);
+    expect(type).toBe(path === '/v1/messages' ? 'error' : undefined);
+    const record = await gateway.recordOf(response);
+    expect(record).toMatchObject({ ending: 'engine_broke', replica: 'a' });
+    expect(record).not.toHaveProperty('prompt_tokens');
+    await stateIs('a', 'cooling');
+    await expect.poll(() => gateway.metric('llmgw_endpoint_inflight')).toBe(0);
+    expect(b.received).toEqual([]);
   });
 });
 

@@ -158,7 +158,13 @@ describe('with nodes that stay dead', () => {
     expect(large.nodes.map((node) => `ib-${node[0]}`)).toEqual([large.fabric, large.fabric]);
     expect((await cluster.gateway.chat({ model: 'large' })).status).toBe(200);
     const failed = await traffic.stop();
-    expect(failed.filter(({ replica, status }) => replica !== doomed[1].id || status !== 200)).toEqual([]);
+    for (const { requestId, status } of failed) {
+      // If the picker still held the reply's headers, the client gets 502 and only the log names the replica.
+      expect([200, 502]).toContain(status);
+      await expect
+        .poll(() => cluster.gateway.logs({ msg: 'request', request_id: requestId }))
+        .toMatchObject([{ replica: doomed[1].id, details: expect.stringContaining('after_response_started') }]);
+    }
     expect(failed.length).toBeLessThanOrEqual(6);
     expect((await cluster.engines()).filter(({ replica }) => ids(doomed).includes(replica))).toEqual([]);
   });

@@ -137,6 +137,7 @@ export class Cluster {
 }
 
 interface Outcome {
+  readonly requestId: string | null;
   readonly replica: string | null;
   readonly status: number;
   readonly isWhole: boolean;
@@ -157,8 +158,12 @@ export class Traffic {
           .chat({ ...body, ...fields, stream: true, max_tokens: 10 + 7 * client })
           .catch(() => Response.error());
         const text = await response.text().catch(() => '');
-        const replica = response.headers.get('x-llmgw-replica');
-        this.outcomes.push({ replica, status: response.status, isWhole: text.endsWith('data: [DONE]\n\n') });
+        this.outcomes.push({
+          requestId: response.headers.get('x-request-id'),
+          replica: response.headers.get('x-llmgw-replica'),
+          status: response.status,
+          isWhole: text.endsWith('data: [DONE]\n\n'),
+        });
       }
     });
   }

@@ -12,10 +12,13 @@ async function pidsOf(rig: Rig, replicas: readonly ReplicaRow[]): Promise<number
   return (await rig.engines()).filter(({ replica }) => replicas.some(({ id }) => id === replica)).map(({ pid }) => pid);
 }
 
-/** Replies that these replicas had begun are cut. A request without a first byte must move to another. */
-function lossOf(replicas: readonly ReplicaRow[]): Damage {
+/** Replies that these replicas had begun are cut, or become an error that names no replica. Other requests must move. */
+function lossOf({ journal }: Rig, replicas: readonly ReplicaRow[]): Damage {
+  const isLost = (replica: string | undefined) => replicas.some(({ id }) => id === replica);
+  const lastToReceive = ({ tag }: Call) => journal.read('received').findLast((entry) => entry.tag === tag)?.replica;
   return {
-    mayFail: ({ ending, replica }) => ending === 'cut' && replicas.some(({ id }) => id === replica),
+    mayFail: (call) =>
+      call.cause === 'engine_truncated' ? isLost(lastToReceive(call)) : call.ending === 'cut' && isLost(call.replica),
     replacements: replicas.length,
   };
 }
@@ -23,7 +26,7 @@ function lossOf(replicas: readonly ReplicaRow[]): Damage {
 export async function killEngine({ rig, dice }: Scene, replicas: readonly ReplicaRow[]): Promise<Damage> {
   const victims = [dice.pick(busy(replicas))];
   for (const pid of await pidsOf(rig, victims)) process.kill(pid, 'SIGKILL');
-  return lossOf(victims);
+  return lossOf(rig, victims);
 }
 
 /** An agent that runs a busy replica, and all its replicas. */
@@ -74,7 +77,7 @@ export const nodeFaults: Record<string, Fault> = {
     await agent.stop('SIGKILL');
     for (const pid of pids) process.kill(pid, 'SIGKILL');
     await replaced(rig, replicas, before.replicas);
-    const loss = lossOf(replicas);
+    const loss = lossOf(rig, replicas);
     if (busy(replicas).length < busy(before.replicas).length) return loss;
     // Control avoids nodes where a model has failed, so earlier faults can leave all its replicas on this one.
     const hadNoEngine = ({ cause }: Call) => cause === 'engine_unreachable' || cause === 'no_endpoint';
@@ -95,6 +98,6 @@ export const nodeFaults: Record<string, Fault> = {
     for (const pid of await pidsOf(rig, victims)) rig.freeze(pid);
     await replaced(rig, victims, replicas);
     await waitUntil('the frozen engine is gone', async () => (await pidsOf(rig, victims)).length === 0);
-    return lossOf(victims);
+    return lossOf(rig, victims);
   },
 };
