@@ -1004,7 +1004,7 @@ static_resources:
                           name: cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
-                            expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && response.code == 502
+                            expression: (request.url_path.endsWith('/messages') || request.url_path.endsWith('/messages/count_tokens')) && response.code == 502 && response.code_details.startsWith('upstream_reset')
                       status_code: 502
                       body_format_override:
                         json_format:
@@ -1188,7 +1188,7 @@ static_resources:
                           name: cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
-                            expression: response.code == 502
+                            expression: response.code == 502 && response.code_details.startsWith('upstream_reset')
                       status_code: 502
                       body_format_override:
                         json_format:

@@ -62,7 +62,7 @@ function knownReplies({ gateway }: Config): LocalReply[] {
       message: 'The engine broke off its reply.',
     },
     {
-      when: 'response.code == 502',
+      when: `response.code == 502 && ${detailsStartWith('upstream_reset')}`,
       status: 502,
       code: 'engine_error',
       message: "The engine's answer was not valid HTTP.",
