@@ -166,9 +166,9 @@ describe('paths', () => {
   });
 });
 
-test('a body that never ends gets 408', async () => {
+test('a body that never ends gets 408, and its connection is closed', async () => {
   const request = `POST ${chat} HTTP/1.1\r\nhost: x\r\nx-api-key: ${gateway.key}\r\ncontent-length: 100\r\n\r\n{"model"`;
-  expect(await rawHttp(gateway.url, request)).toMatch(/^HTTP\/1.1 408.*"request_timeout"/s);
+  expect(await rawHttp(gateway.url, request, { untilClosed: true })).toMatch(/^HTTP\/1.1 408.*"request_timeout"/s);
 });
 
 describe("Envoy's own refusals are OpenAI errors", () => {
@@ -188,7 +188,7 @@ describe("Envoy's own refusals are OpenAI errors", () => {
     ],
     ['headers that never end', 'GET /healthz HTTP/1.1\r\nhost: x\r\n', 408, 'request_timeout'],
   ])('%s', async (_, request, status, code) => {
-    const [head, body] = (await rawHttp(gateway.url, request)).split('\r\n\r\n');
+    const [head, body] = (await rawHttp(gateway.url, request, { untilClosed: status === 408 })).split('\r\n\r\n');
     expect(head).toMatch(`HTTP/1.1 ${status}`);
     expect(JSON.parse(body).error).toEqual({
       message: expect.any(String),

@@ -1,12 +1,15 @@
 import { connect } from 'node:net';
 
-/** Sends bytes that `fetch` would refuse or tidy up, and returns the reply. It does not wait the seconds that Envoy takes to close. */
-export async function rawHttp(url: string, request: string): Promise<string> {
+/** Sends bytes that `fetch` would refuse or tidy up, and returns the reply. Envoy takes seconds more to close. */
+export async function rawHttp(url: string, request: string, { untilClosed = false } = {}): Promise<string> {
   const { hostname, port } = new URL(url);
   const socket = connect(Number(port), hostname).setEncoding('latin1');
   socket.write(request);
   let reply = '';
-  for await (const piece of socket) if (isWhole((reply += piece))) break;
+  for await (const piece of socket) {
+    reply += piece;
+    if (!untilClosed && isWhole(reply)) break;
+  }
   return reply;
 }
 
