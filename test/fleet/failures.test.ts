@@ -158,9 +158,9 @@ describe('with nodes that stay dead', () => {
     expect(large.nodes.map((node) => `ib-${node[0]}`)).toEqual([large.fabric, large.fabric]);
     expect((await cluster.gateway.chat({ model: 'large' })).status).toBe(200);
     const failed = await traffic.stop();
-    for (const { requestId, status } of failed) {
+    for (const { requestId, replica, status } of failed) {
       // If the picker still held the reply's headers, the client gets 502 and only the log names the replica.
-      expect([200, 502]).toContain(status);
+      expect(`${status} ${replica}`).toBeOneOf([`200 ${doomed[1].id}`, '502 null']);
       await expect
         .poll(() => cluster.gateway.logs({ msg: 'request', request_id: requestId }))
         .toMatchObject([{ replica: doomed[1].id, details: expect.stringContaining('after_response_started') }]);
